@@ -1,0 +1,37 @@
+# Imports the LibTorch inside a PyTorch wheel as LibTorch::cpu and, where it can be used,
+# LibTorch::cuda. The wheel's own CMake package is passed over: it demands a CUDA toolkit.
+
+find_program(ROLLPACK_TORCH_PYTHON NAMES python3 python HINTS ${PROJECT_SOURCE_DIR}/.venv/bin
+  DOC "A Python whose environment has PyTorch" REQUIRED)
+execute_process(
+  COMMAND ${ROLLPACK_TORCH_PYTHON} -c
+    "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
+  OUTPUT_VARIABLE torch_root OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT EXISTS "${torch_root}/version.py")
+  message(FATAL_ERROR "${ROLLPACK_TORCH_PYTHON} has no PyTorch. Run scripts/setup, or set "
+    "ROLLPACK_TORCH_PYTHON to a Python that has it, or pass -DROLLPACK_LEARNER=OFF.")
+endif()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${torch_root}/version.py)
+
+file(READ ${torch_root}/version.py torch_facts)
+string(REGEX MATCH "__version__ = '([0-9.]*[0-9])" _ "${torch_facts}")
+set(ROLLPACK_TORCH_VERSION ${CMAKE_MATCH_1})
+if(ROLLPACK_TORCH_VERSION VERSION_LESS 2.11)
+  message(FATAL_ERROR "${torch_root} is PyTorch ${ROLLPACK_TORCH_VERSION}; rollpack needs 2.11 or newer.")
+endif()
+
+add_library(LibTorch::cpu INTERFACE IMPORTED)
+target_include_directories(LibTorch::cpu INTERFACE
+  ${torch_root}/include ${torch_root}/include/torch/csrc/api/include)
+target_link_libraries(LibTorch::cpu INTERFACE
+  ${torch_root}/lib/libtorch_cpu.so ${torch_root}/lib/libc10.so)
+
+if(ROLLPACK_WITH_CUDA AND torch_facts MATCHES "\ncuda[^\n]*= '${CUDAToolkit_VERSION_MAJOR}\\.")
+  add_library(LibTorch::cuda INTERFACE IMPORTED)
+  target_link_libraries(LibTorch::cuda INTERFACE
+    ${torch_root}/lib/libtorch_cuda.so ${torch_root}/lib/libc10_cuda.so LibTorch::cpu
+    CUDA::cudart_static)
+elseif(ROLLPACK_WITH_CUDA)
+  message(WARNING "${torch_root} is not built for CUDA ${CUDAToolkit_VERSION_MAJOR}, so the learner "
+    "will run on the CPU alone.")
+endif()

@@ -1,0 +1,115 @@
+#include "schema/checks.h"
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "schema/status.h"
+
+namespace rollpack {
+namespace {
+
+absl::Status ExpectSize(const char* array, size_t got, int64_t expected) {
+  if (std::cmp_equal(got, expected)) return absl::OkStatus();
+  return Invalid(array, ": got ", got, " elements, expected ", expected);
+}
+
+// A float is infinite or NaN when all its exponent bits are set.
+template <typename Bits>
+bool AllFinite(std::span<const uint8_t> bytes, Bits exponent) {
+  unsigned found = 0;
+  for (size_t at = 0; at < bytes.size(); at += sizeof(Bits)) {
+    Bits bits = 0;
+    std::memcpy(&bits, &bytes[at], sizeof(Bits));
+    found |= static_cast<unsigned>((bits & exponent) == exponent);
+  }
+  return found == 0;
+}
+
+bool AllValid(std::span<const uint8_t> bytes, DType dtype) {
+  switch (dtype) {
+    case DType::kBool:
+      return std::ranges::all_of(bytes, [](uint8_t byte) { return byte <= 1; });
+    case DType::kFloat16:
+      return AllFinite<uint16_t>(bytes, 0x7c00);
+    case DType::kBfloat16:
+      return AllFinite<uint16_t>(bytes, 0x7f80);
+    case DType::kFloat32:
+      return AllFinite<uint32_t>(bytes, 0x7f800000);
+    case DType::kFloat64:
+      return AllFinite<uint64_t>(bytes, 0x7ff0000000000000);
+    default:
+      return true;
+  }
+}
+
+absl::Status BadValue(std::string_view field, DType dtype) {
+  return FieldError(
+      field, dtype == DType::kBool ? "holds a value other than 0 and 1" : "holds NaN or infinity");
+}
+
+absl::Status CheckRows(std::span<const uint8_t> rows, const Spec& spec, bool need_legal_action) {
+  const int64_t count = std::ssize(rows) / spec.row_bytes();
+  for (size_t i = 0; i < spec.size(); ++i) {
+    const Field& field = spec[i];
+    const int64_t bytes = field.bytes();
+    const bool is_live_mask = need_legal_action && field.name == fields::kActionMask;
+    for (int64_t row = 0; row < count; ++row) {
+      const auto value = rows.subspan(row * spec.row_bytes() + spec.offset(i), bytes);
+      if (!AllValid(value, field.dtype)) return BadValue(field.name, field.dtype);
+      if (is_live_mask && std::ranges::find(value, 1) == value.end()) {
+        return FieldError(field.name, "environment ", row, " has no legal action");
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckGroupFits(const EnvSpec& spec, int64_t envs) {
+  constexpr int64_t kFraming = 1024;
+  const int64_t act = 2 * spec.observation.row_bytes() + 6;
+  const int64_t reply = 2 * spec.actions * 4 + 8;
+  const int64_t bytes = kFraming + envs * std::max(act, reply);
+  if (bytes <= kMaxMessageBytes) return absl::OkStatus();
+  return Invalid("a group of ", envs, " environments needs messages of ", bytes,
+                 " bytes, over the limit of ", kMaxMessageBytes, "; lower actors.envs");
+}
+
+absl::Status CheckAct(const Act& act, const EnvSpec& spec, int64_t envs) {
+  const int64_t row_bytes = spec.observation.row_bytes();
+  const int64_t steps = act.sequence == 0 ? 0 : envs;
+  RETURN_IF_ERROR(ExpectSize("observations", act.observations.size(), envs * row_bytes));
+  RETURN_IF_ERROR(ExpectSize("rewards", act.rewards.size(), steps));
+  RETURN_IF_ERROR(ExpectSize("terminated", act.terminated.size(), steps));
+  RETURN_IF_ERROR(ExpectSize("truncated", act.truncated.size(), steps));
+  const std::span rewards(reinterpret_cast<const uint8_t*>(act.rewards.data()),
+                          act.rewards.size_bytes());
+  if (!AllValid(rewards, DType::kFloat32)) return BadValue(fields::kReward, DType::kFloat32);
+  if (!AllValid(act.terminated, DType::kBool)) return BadValue(fields::kTerminated, DType::kBool);
+  if (!AllValid(act.truncated, DType::kBool)) return BadValue(fields::kTruncated, DType::kBool);
+  int64_t ended = 0;
+  for (int64_t i = 0; i < steps; ++i) ended += act.terminated[i] | act.truncated[i];
+  RETURN_IF_ERROR(
+      ExpectSize("final_observations", act.final_observations.size(), ended * row_bytes));
+  RETURN_IF_ERROR(CheckRows(act.observations, spec.observation, /*need_legal_action=*/true));
+  return CheckRows(act.final_observations, spec.observation, /*need_legal_action=*/false);
+}
+
+absl::Status CheckActions(const Actions& reply, const EnvSpec& spec, int64_t envs) {
+  RETURN_IF_ERROR(ExpectSize("actions", reply.actions.size(), envs));
+  RETURN_IF_ERROR(ExpectSize("action_probs", reply.action_probs.size(), envs * spec.actions));
+  if (!reply.sample_probs.empty()) {
+    RETURN_IF_ERROR(ExpectSize("sample_probs", reply.sample_probs.size(), envs * spec.actions));
+  }
+  for (const int64_t action : reply.actions) {
+    if (action < 0 || action >= spec.actions) {
+      return Invalid("action ", action, " is outside 0 to ", spec.actions - 1);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace rollpack

@@ -1,0 +1,60 @@
+#include "schema/files.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <random>
+
+#include "schema/status.h"
+
+namespace rollpack {
+namespace {
+
+absl::Status Cannot(const char* verb, const std::filesystem::path& path, int error = errno) {
+  return SystemError(absl::StrCat("cannot ", verb, " ", Quote(path.string())), error);
+}
+
+}  // namespace
+
+absl::StatusOr<File> OpenFile(const std::filesystem::path& path, const char* mode) {
+  File file(std::fopen(path.c_str(), absl::StrCat(mode, "e").c_str()));
+  if (file == nullptr) return Cannot("open", path);
+  return file;
+}
+
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const File file, OpenFile(path, "r"));
+  std::string contents;
+  std::array<char, 1 << 16> chunk{};
+  while (std::feof(file.get()) == 0) {
+    contents.append(chunk.data(), std::fread(chunk.data(), 1, chunk.size(), file.get()));
+    if (std::ferror(file.get()) != 0) return Cannot("read", path);
+  }
+  return contents;
+}
+
+absl::Status ReplaceFile(const std::filesystem::path& path,
+                         const std::function<void(std::FILE*)>& write) {
+  const std::string partial = absl::StrCat(path.string(), ".", absl::Hex(std::random_device()()),
+                                           std::string(kPartialSuffix));
+  const File file(std::fopen(partial.c_str(), "wxe"));
+  if (file == nullptr) return Cannot("write", path);
+  write(file.get());
+  if (std::ferror(file.get()) != 0 || std::fflush(file.get()) != 0 ||
+      fsync(fileno(file.get())) != 0 || std::rename(partial.c_str(), path.c_str()) != 0) {
+    const int error = errno;
+    std::remove(partial.c_str());
+    return Cannot("write", path, error);
+  }
+  // The new name lasts only once its folder is synced too. Not every file system can.
+  const absl::StatusOr<File> folder = OpenFile(absolute(path).parent_path(), "r");
+  if (folder.ok()) fsync(fileno(folder->get()));
+  return absl::OkStatus();
+}
+
+absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view contents) {
+  return ReplaceFile(
+      path, [&](std::FILE* file) { std::fwrite(contents.data(), 1, contents.size(), file); });
+}
+
+}  // namespace rollpack

@@ -1,0 +1,34 @@
+// Files that are either whole or absent.
+#ifndef ROLLPACK_SCHEMA_FILES_H_
+#define ROLLPACK_SCHEMA_FILES_H_
+
+#include <cstdio>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <absl/status/statusor.h>
+
+namespace rollpack {
+
+struct FileCloser {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using File = std::unique_ptr<std::FILE, FileCloser>;
+
+// `mode` is fopen's. Errors name the path and the cause, here and below.
+absl::StatusOr<File> OpenFile(const std::filesystem::path& path, const char* mode);
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path);
+
+// Has `write` fill a temporary file, syncs it, and renames it to `path`. A failure or a crash
+// leaves the old file as it was; a crash may also leave a file that ends in kPartialSuffix.
+inline constexpr std::string_view kPartialSuffix = ".partial";
+absl::Status ReplaceFile(const std::filesystem::path& path,
+                         const std::function<void(std::FILE*)>& write);
+absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view contents);
+
+}  // namespace rollpack
+
+#endif  // ROLLPACK_SCHEMA_FILES_H_

@@ -1,0 +1,61 @@
+// Shorthand for making and passing on absl::Status.
+#ifndef ROLLPACK_SCHEMA_STATUS_H_
+#define ROLLPACK_SCHEMA_STATUS_H_
+
+#include <cerrno>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+#include <absl/strings/str_cat.h>
+
+#include "schema/text.h"
+
+#define RETURN_IF_ERROR(expression)                               \
+  do {                                                            \
+    if (absl::Status passed_on = (expression); !passed_on.ok()) { \
+      return passed_on;                                           \
+    }                                                             \
+  } while (false)
+
+#define ROLLPACK_JOIN_TOKENS(a, b) a##b
+#define ROLLPACK_JOIN(a, b) ROLLPACK_JOIN_TOKENS(a, b)
+// NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
+#define ASSIGN_OR_RETURN(target, ...)                                                           \
+  auto ROLLPACK_JOIN(result_, __LINE__) = (__VA_ARGS__);                                        \
+  if (!ROLLPACK_JOIN(result_, __LINE__).ok()) return ROLLPACK_JOIN(result_, __LINE__).status(); \
+  target = *std::move(ROLLPACK_JOIN(result_, __LINE__))
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace rollpack {
+
+// The caller's mistake: wrong usage, configuration or data.
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+template <typename... Parts>
+absl::Status FieldError(std::string_view field, const Parts&... parts) {
+  return Invalid("field ", Quote(field), ": ", parts...);
+}
+
+inline std::string MessageOf(const absl::Status& status) { return std::string(status.message()); }
+
+// The same error, led by what it is about.
+inline absl::Status About(const std::string& subject, const absl::Status& status) {
+  if (status.ok()) return status;
+  return {status.code(), absl::StrCat(subject, ": ", status.message())};
+}
+
+// A failed system call. Pass `error` if anything may have changed errno since.
+inline absl::Status SystemError(const std::string& what, int error = errno) {
+  return absl::UnavailableError(absl::StrCat(what, ": ", std::generic_category().message(error)));
+}
+
+}  // namespace rollpack
+
+#endif  // ROLLPACK_SCHEMA_STATUS_H_
