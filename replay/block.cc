@@ -1,0 +1,50 @@
+#include "rollpack/block.h"
+
+#include <utility>
+
+#include "replay/pages.h"
+#include "schema/status.h"
+
+namespace rollpack {
+
+Block::Block(std::shared_ptr<const Layout> layout, Memory memory, bool on_host)
+    : layout_(std::move(layout)), memory_(std::move(memory)), on_host_(on_host) {}
+
+absl::StatusOr<Block> Block::Create(Spec spec, int64_t rows, std::shared_ptr<Device> device) {
+  if (rows < 1) return Invalid("a block needs 1 row or more, got ", rows);
+  if (spec.size() == 0 || device == nullptr) return Invalid("a block needs fields and a device");
+  // Asking the kernel for its limits takes longer than making a small block.
+  constexpr double kSmall = 1 << 28;
+  if (const double bytes = static_cast<double>(rows) * static_cast<double>(spec.row_bytes());
+      bytes > kSmall) {
+    RETURN_IF_ERROR(About(absl::StrCat("a block of ", rows, " rows"), CheckMemoryHolds(bytes)));
+  }
+  auto layout = std::make_shared<Layout>(Layout{std::move(spec), rows, std::move(device)});
+  for (const Field& field : layout->spec.fields()) {
+    layout->offsets.push_back((layout->bytes + kAlignment - 1) / kAlignment * kAlignment);
+    layout->bytes = layout->offsets.back() + rows * field.bytes();
+  }
+  ASSIGN_OR_RETURN(Memory memory, layout->device->AllocateHost(layout->bytes));
+  return Block(std::move(layout), std::move(memory), /*on_host=*/true);
+}
+
+absl::StatusOr<Block> Block::AllocateOnDevice() const {
+  ASSIGN_OR_RETURN(Memory memory, device()->Allocate(layout_->bytes));
+  return Block(layout_, std::move(memory), device()->is_host());
+}
+
+absl::StatusOr<Block> Block::DeviceTwin() const {
+  if (device()->is_host()) return *this;
+  return AllocateOnDevice();
+}
+
+absl::Status Block::CopyTo(const Block& to, Stream stream) const {
+  if (to.layout_ != layout_) {
+    if (to.rows() != rows()) return Invalid("cannot copy ", rows(), " rows into ", to.rows());
+    RETURN_IF_ERROR(to.spec().Expect(spec()));
+  }
+  Device& mover = device()->is_host() ? *to.device() : *device();
+  return mover.Copy(to.memory_.get(), memory_.get(), layout_->bytes, stream);
+}
+
+}  // namespace rollpack

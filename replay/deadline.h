@@ -1,0 +1,39 @@
+// A timeout, fixed at the start of a call that may wait more than once.
+#ifndef ROLLPACK_REPLAY_DEADLINE_H_
+#define ROLLPACK_REPLAY_DEADLINE_H_
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+
+#include "rollpack/replay_buffer.h"
+
+namespace rollpack {
+
+class Deadline {
+ public:
+  explicit Deadline(Timeout timeout) {
+    constexpr std::chrono::duration<double> kForEver(1e9);  // Longer would overflow the clock.
+    if (!timeout || *timeout > kForEver) return;
+    end_ = Clock::now();
+    if (timeout->count() > 0) *end_ += std::chrono::duration_cast<Clock::duration>(*timeout);
+  }
+
+  // Returns whether `done` came true in time.
+  template <typename Predicate>
+  bool Wait(std::condition_variable& changed, std::unique_lock<std::mutex>& lock,
+            Predicate done) const {
+    if (end_) return changed.wait_until(lock, *end_, done);
+    changed.wait(lock, done);
+    return true;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  std::optional<Clock::time_point> end_;
+};
+
+}  // namespace rollpack
+
+#endif  // ROLLPACK_REPLAY_DEADLINE_H_

@@ -1,0 +1,61 @@
+#include "rollpack/device.h"
+
+#include <cstring>
+
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+
+#include "replay/cuda_device.h"
+#include "replay/pages.h"
+#include "schema/status.h"
+
+namespace rollpack {
+namespace {
+
+// On the CPU all work is done by the time its call returns, so there is nothing to order.
+class CpuEvent final : public Event {
+ public:
+  absl::Status Record(Stream /*stream*/) override { return absl::OkStatus(); }
+  absl::Status Precede(Stream /*stream*/) override { return absl::OkStatus(); }
+  absl::Status Wait() override { return absl::OkStatus(); }
+};
+
+class CpuDevice final : public Device {
+ public:
+  std::string name() const override { return "cpu"; }
+  bool is_host() const override { return true; }
+
+  absl::StatusOr<Memory> AllocateHost(int64_t bytes) override { return AllocatePages(bytes); }
+  absl::StatusOr<Memory> Allocate(int64_t bytes) override { return AllocatePages(bytes); }
+  absl::StatusOr<OwnedStream> CreateStream(Priority /*priority*/) override { return OwnedStream(); }
+  absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override {
+    return std::make_unique<CpuEvent>();
+  }
+
+  absl::Status Copy(void* to, const void* from, int64_t bytes, Stream /*stream*/) override {
+    if (to != from) std::memcpy(to, from, bytes);
+    return absl::OkStatus();
+  }
+  absl::Status Synchronize(Stream /*stream*/) override { return absl::OkStatus(); }
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Device>> Device::Open(const std::string& name) {
+  if (name == "cpu") return std::make_shared<CpuDevice>();
+  if (name == "auto") {
+    absl::StatusOr<std::shared_ptr<Device>> gpu = OpenCudaDevice(0);
+    if (gpu.ok()) return gpu;
+    return std::make_shared<CpuDevice>();
+  }
+  int index = 0;
+  if (name != "cuda" && !(absl::StartsWith(name, "cuda:") &&
+                          absl::SimpleAtoi(name.substr(5), &index) && index >= 0)) {
+    return Invalid("unknown device ", Quote(name), "; use auto, cpu, cuda or cuda:N");
+  }
+  absl::StatusOr<std::shared_ptr<Device>> gpu = OpenCudaDevice(index);
+  RETURN_IF_ERROR(About("cannot use " + Quote(name), gpu.status()));
+  return gpu;
+}
+
+}  // namespace rollpack

@@ -1,0 +1,61 @@
+#include "rollpack/prefetcher.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "replay/deadline.h"
+#include "replay/feed.h"
+#include "schema/status.h"
+
+namespace rollpack {
+
+Prefetcher::Prefetcher(ReplayBuffer& buffer, int64_t size, int64_t depth)
+    : thread_([this, &buffer, size, depth](const std::stop_token& stop) {
+        Run(buffer, size, std::max<int64_t>(depth, 1), stop);
+      }) {}
+
+Prefetcher::~Prefetcher() { Stop(); }
+
+void Prefetcher::Run(ReplayBuffer& buffer, int64_t size, int64_t depth,
+                     const std::stop_token& stop) {
+  const std::stop_callback wake(stop, [&] {
+    const std::lock_guard lock(mutex_);
+    changed_.notify_all();
+  });
+  std::unique_lock lock(mutex_);
+  while (end_.ok()) {
+    changed_.wait(lock, [&] { return stop.stop_requested() || std::ssize(ready_) < depth; });
+    lock.unlock();
+    absl::StatusOr<Batch> batch = stop.stop_requested()
+                                      ? absl::OutOfRangeError("prefetching was stopped")
+                                      : buffer.Fetch(size, {}, stop);
+    lock.lock();
+    if (batch.ok()) {
+      ready_.push_back(*std::move(batch));
+    } else {
+      end_ = batch.status();
+    }
+    changed_.notify_all();
+  }
+}
+
+absl::StatusOr<Batch> Prefetcher::Next(Stream stream, Timeout timeout) {
+  std::unique_lock lock(mutex_);
+  if (!Deadline(timeout).Wait(changed_, lock, [&] { return !ready_.empty() || !end_.ok(); })) {
+    return absl::DeadlineExceededError("no batch came in time");
+  }
+  if (ready_.empty()) return end_;
+  Batch batch = std::move(ready_.front());
+  ready_.pop_front();
+  lock.unlock();
+  changed_.notify_all();
+  RETURN_IF_ERROR(Feed::Deliver(batch, stream));
+  return batch;
+}
+
+void Prefetcher::Stop() {
+  thread_.request_stop();
+  if (thread_.joinable()) thread_.join();
+}
+
+}  // namespace rollpack
