@@ -1,0 +1,38 @@
+// What an actor steps.
+#ifndef ROLLPACK_ENVIRONMENT_H_
+#define ROLLPACK_ENVIRONMENT_H_
+
+#include <cstdint>
+#include <random>
+#include <span>
+
+#include <absl/status/statusor.h>
+
+#include "rollpack/env_spec.h"
+
+namespace rollpack {
+
+// One copy of an environment. All its randomness comes from the generator that it is handed.
+class Environment {
+ public:
+  using Random = std::mt19937_64;
+
+  struct Outcome {
+    float reward = 0;
+    bool terminated = false;  // The episode is over, and nothing follows its last state.
+    bool truncated = false;   // It was cut short, so its last state still has a value.
+  };
+
+  virtual ~Environment() = default;
+
+  virtual EnvSpec spec() const = 0;
+  virtual void Reset(Random& random) = 0;
+  // Fails on an illegal action. After an episode's end, Observe shows its final state until Reset.
+  virtual absl::StatusOr<Outcome> Step(int64_t action, Random& random) = 0;
+  // Writes every byte of one packed row of `spec().observation`.
+  virtual void Observe(std::span<uint8_t> row) const = 0;
+};
+
+}  // namespace rollpack
+
+#endif  // ROLLPACK_ENVIRONMENT_H_

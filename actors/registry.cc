@@ -1,0 +1,105 @@
+#include "actors/registry.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include <absl/strings/match.h>
+
+#include "actors/cartpole.h"
+#include "actors/corridor.h"
+#include "schema/settings.h"
+#include "schema/status.h"
+
+namespace rollpack {
+namespace {
+
+// Reads [env.kwargs], and knows afterwards which keys nobody asked for.
+class Kwargs {
+ public:
+  explicit Kwargs(toml::table table) : table_(std::move(table)) {}
+
+  absl::StatusOr<int64_t> Integer(const std::string& key, int64_t fallback, int64_t least,
+                                  int64_t most) {
+    known_.push_back(kPrefix + key);
+    const toml::node* node = table_.get(key);
+    if (node == nullptr) return fallback;
+    return ReadInteger(known_.back(), *node, least, most);
+  }
+
+  absl::Status CheckAllKnown() const {
+    for (const auto& [key, value] : table_) {
+      const std::string name = kPrefix + std::string(key.str());
+      if (std::ranges::count(known_, name) == 0) return UnknownKey(name, known_);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  static constexpr const char* kPrefix = "env.kwargs.";
+  toml::table table_;
+  std::vector<std::string> known_;
+};
+
+absl::StatusOr<EnvironmentFactory> MakeCartPole(Kwargs& kwargs) {
+  ASSIGN_OR_RETURN(const int64_t limit, kwargs.Integer("max_episode_steps", 500, 1, 1'000'000'000));
+  return [limit] { return std::make_unique<CartPole>(limit); };
+}
+
+absl::StatusOr<EnvironmentFactory> MakeCorridor(Kwargs& kwargs) {
+  ASSIGN_OR_RETURN(const int64_t length, kwargs.Integer("length", 8, 2, 100'000));
+  return [length] { return std::make_unique<Corridor>(length); };
+}
+
+struct Entry {
+  const char* name;
+  absl::StatusOr<EnvironmentFactory> (*make)(Kwargs&);
+};
+
+constexpr std::array kEnvironments = {
+    Entry{"cartpole", MakeCartPole},
+    Entry{"corridor", MakeCorridor},
+};
+
+}  // namespace
+
+std::vector<std::string> EnvironmentNames() {
+  std::vector<std::string> names;
+  names.reserve(kEnvironments.size());
+  for (const Entry& entry : kEnvironments) names.emplace_back(entry.name);
+  return names;
+}
+
+absl::StatusOr<EnvironmentFactory> FindEnvironment(const std::string& env,
+                                                   const std::vector<std::string>& overrides) {
+  ASSIGN_OR_RETURN(toml::table table, ParseToml(env, "[env]"));
+  for (const std::string& assignment : overrides) {
+    if (!absl::StartsWith(assignment, "env.")) {
+      return Invalid(Quote(assignment), ": an actor takes only env.KEY=VALUE");
+    }
+    RETURN_IF_ERROR(ApplyOverride(assignment.substr(4), table));
+  }
+  std::string name;
+  toml::table arguments;
+  for (const auto& [key, value] : table) {
+    if (key == "name") {
+      ASSIGN_OR_RETURN(name, ReadString("env.name", value));
+    } else if (key == "kwargs") {
+      if (!value.is_table()) return WrongType("env.kwargs", value, "a table");
+      arguments = *value.as_table();
+    } else {
+      return UnknownKey("env." + std::string(key.str()), {"env.name", "env.kwargs"});
+    }
+  }
+  for (const Entry& entry : kEnvironments) {
+    if (name != entry.name) continue;
+    Kwargs kwargs(std::move(arguments));
+    ASSIGN_OR_RETURN(EnvironmentFactory factory, entry.make(kwargs));
+    RETURN_IF_ERROR(kwargs.CheckAllKnown());
+    return factory;
+  }
+  return Invalid("env.name: unknown environment ", Quote(name), "; ",
+                 Suggest(name, EnvironmentNames()));
+}
+
+}  // namespace rollpack

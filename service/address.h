@@ -1,0 +1,22 @@
+// The addresses that rollpack listens on and connects to.
+#ifndef ROLLPACK_SERVICE_ADDRESS_H_
+#define ROLLPACK_SERVICE_ADDRESS_H_
+
+#include <string>
+
+#include <absl/status/statusor.h>
+#include <zmq.hpp>
+
+namespace rollpack {
+
+// An address is ipc://PATH or tcp://HOST:PORT. Traffic is neither encrypted nor authenticated, so
+// any host but loopback needs `insecure`.
+
+// Returns the address as bound, with the port that 0 picked. Takes nothing from another listener.
+absl::StatusOr<std::string> Bind(zmq::socket_t& socket, const std::string& address, bool insecure);
+
+absl::Status Connect(zmq::socket_t& socket, const std::string& address, bool insecure);
+
+}  // namespace rollpack
+
+#endif  // ROLLPACK_SERVICE_ADDRESS_H_

@@ -1,0 +1,60 @@
+// The way of an Act inside the server: into the buffer, then on to the policy.
+#ifndef ROLLPACK_SERVICE_INTAKE_H_
+#define ROLLPACK_SERVICE_INTAKE_H_
+
+#include <cstdint>
+#include <deque>
+#include <limits>
+#include <memory>
+#include <optional>
+
+#include <absl/status/status.h>
+
+#include "rollpack/replay_buffer.h"
+#include "schema/messages.h"
+#include "service/episode_log.h"
+#include "service/inference.h"
+#include "service/recorder.h"
+#include "service/server_options.h"
+
+namespace rollpack {
+
+// Never waits: an Act that cannot go on is held, and its actor with it, since the group's credit
+// returns only with the answer. Keeps the ledger. Single-threaded.
+class Intake {
+ public:
+  // Until this is called, every Act is held. Both must outlive every later call.
+  void Start(const EnvSpec& spec, ReplayBuffer& buffer, Inference& inference);
+
+  // `act` has been checked against the group.
+  void Receive(const std::shared_ptr<Group>& group, const Act& act);
+  // Moves held Acts on as far as they can go. Fails if the buffer does.
+  absl::Status Advance();
+  // Answers the group no more, and discards its held steps for `reason`.
+  void Close(Group& group, const char* reason);
+  // Frees the room that the group's unfinished windows take in the buffer.
+  void CloseStreams(const Group& group);
+
+  // Acts are answered only while the buffer has completed fewer windows than this.
+  void set_window_budget(int64_t windows) { window_budget_ = windows; }
+  // From now on, Acts are answered without a budget, and are not recorded.
+  void StartEvaluation(int64_t episodes);
+
+  bool waits_for_room() const { return !unrecorded_.empty(); }
+  EpisodeLog& episodes() { return episodes_; }
+  ServerLedger ledger() const;
+
+ private:
+  ReplayBuffer* buffer_ = nullptr;
+  Inference* inference_ = nullptr;
+  std::optional<Recorder> recorder_;
+  std::deque<std::shared_ptr<Group>> unrecorded_;
+  std::deque<std::shared_ptr<Group>> unanswered_;
+  int64_t window_budget_ = std::numeric_limits<int64_t>::max();
+  EpisodeLog episodes_;
+  ServerLedger ledger_;
+};
+
+}  // namespace rollpack
+
+#endif  // ROLLPACK_SERVICE_INTAKE_H_

@@ -1,0 +1,72 @@
+// The server's side of the protocol: who is connected, and what each may send next.
+#ifndef ROLLPACK_SERVICE_SESSIONS_H_
+#define ROLLPACK_SERVICE_SESSIONS_H_
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <random>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include <absl/status/status.h>
+
+#include "service/intake.h"
+#include "service/router.h"
+#include "service/server_options.h"
+
+namespace rollpack {
+
+// A session lasts as long as its connection, and has streams of its own, so the steps of a
+// restarted actor never join its old ones. A peer's mistake ends its session and nothing else.
+// Single-threaded.
+class Sessions {
+ public:
+  // All three must outlive it.
+  Sessions(const ServerOptions& options, Router& router, Intake& intake);
+
+  void Handle(const Router::Incoming& incoming);
+  // Sends the group's answer, which returns its credit.
+  void Reply(Group& group);
+  // Pings every peer, and ends the sessions of those that are gone or silent.
+  void CheckPeers();
+  // Closes every group and tells the peers how the run ended. Sessions end as their peers answer.
+  void Finish(const absl::Status& outcome);
+
+  const std::optional<EnvSpec>& spec() const { return spec_; }
+  int64_t size() const { return std::ssize(sessions_); }
+  int64_t refused_messages() const { return refused_messages_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Session {
+    int64_t number = 0;
+    Clock::time_point last_heard;
+    std::vector<std::shared_ptr<Group>> groups;  // None before Declare.
+  };
+
+  absl::Status OnHello(const std::string& peer);
+  absl::Status OnDeclare(const std::string& peer, Session& session, const Declare& declare);
+  absl::Status OnAct(Session& session, const Act& act);
+  absl::Status Dispatch(const std::string& peer, const Message& message);
+  void Send(const std::string& peer, const Message& message);
+  void Refuse(const std::string& peer, const absl::Status& why);
+  void End(const std::string& peer, const std::string& why);
+
+  const ServerOptions& options_;
+  Router& router_;
+  Intake& intake_;
+  std::optional<EnvSpec> spec_;
+  std::unordered_map<std::string, Session> sessions_;
+  std::optional<Message> farewell_;  // Set once the run is over.
+  std::mt19937_64 seeds_;
+  int64_t next_number_ = 0;
+  int64_t next_stream_ = 0;
+  int64_t refused_messages_ = 0;
+};
+
+}  // namespace rollpack
+
+#endif  // ROLLPACK_SERVICE_SESSIONS_H_
