@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.25)
+project(rollpack VERSION 0.1.0 LANGUAGES CXX)
+
+option(ROLLPACK_LEARNER "Build the LibTorch learner" ON)
+option(ROLLPACK_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(ROLLPACK_WERROR "Treat warnings as errors" OFF)
+set(ROLLPACK_CUDA AUTO CACHE STRING "Build for CUDA: ON, OFF, or AUTO where there is a toolkit")
+set(ROLLPACK_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/Targets.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(schema)
+add_subdirectory(replay)
+add_subdirectory(service)
+add_subdirectory(actors)
+add_subdirectory(learner)
+add_subdirectory(bench)
+
+file(GLOB presets CONFIGURE_DEPENDS configs/*.toml)
+install(FILES ${presets} DESTINATION rollpack/configs COMPONENT python EXCLUDE_FROM_ALL)
+
+if(ROLLPACK_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,83 @@
+#include "learner/checkpoint.h"
+
+#include <utility>
+
+#include <absl/strings/match.h>
+
+#include "learner/json.h"
+#include "schema/status.h"
+
+namespace rollpack {
+namespace {
+
+using nlohmann::json;
+
+json ToJson(const EnvSpec& env) {
+  json fields = json::array();
+  for (const Field& field : env.observation.fields()) {
+    fields.push_back(
+        {{"name", field.name}, {"shape", field.shape}, {"dtype", NameOf(field.dtype)}});
+  }
+  return {{"observation", fields}, {"actions", env.actions}};
+}
+
+absl::StatusOr<EnvSpec> EnvSpecFrom(const json& saved) {
+  std::vector<Field> fields;
+  for (const json& field : saved.at("observation")) {
+    ASSIGN_OR_RETURN(const DType dtype, ParseDType(field.at("dtype").get<std::string>()));
+    fields.push_back({field.at("name"), field.at("shape"), dtype});
+  }
+  EnvSpec env;
+  ASSIGN_OR_RETURN(env.observation, Spec::Create(std::move(fields)));
+  env.actions = saved.at("actions");
+  RETURN_IF_ERROR(env.Check());
+  return env;
+}
+
+TensorFile MetadataOf(const Checkpoint& checkpoint) {
+  return {{{"rollpack_version", absl::StrCat(kCheckpointVersion)},
+           {"config", FormatConfig(checkpoint.config)},
+           {"env", ToJson(checkpoint.env).dump()},
+           {"progress", json(checkpoint.progress).dump()},
+           {"policy", checkpoint.policy_model}},
+          {}};
+}
+
+}  // namespace
+
+std::string EncodeCheckpoint(const Checkpoint& checkpoint) {
+  TensorFile file = MetadataOf(checkpoint);
+  file.arrays = checkpoint.arrays;
+  return EncodeSafetensors(file);
+}
+
+std::string EncodePolicy(const Checkpoint& checkpoint) {
+  TensorFile file = MetadataOf(checkpoint);
+  for (const auto& [name, array] : checkpoint.arrays) {
+    if (absl::StartsWith(name, "policy.")) file.arrays[name] = array;
+  }
+  return EncodeSafetensors(file);
+}
+
+absl::StatusOr<Checkpoint> DecodeCheckpoint(std::string_view bytes) {
+  ASSIGN_OR_RETURN(TensorFile file, DecodeSafetensors(bytes));
+  if (const std::string& version = file.metadata["rollpack_version"];
+      version != absl::StrCat(kCheckpointVersion)) {
+    return absl::FailedPreconditionError(absl::StrCat("it has format version ", Quote(version),
+                                                      ", and this release reads version ",
+                                                      kCheckpointVersion, "; upgrade rollpack"));
+  }
+  Checkpoint checkpoint;
+  ASSIGN_OR_RETURN(checkpoint.config, ParseConfig(file.metadata["config"], "its configuration"));
+  try {
+    ASSIGN_OR_RETURN(checkpoint.env, EnvSpecFrom(json::parse(file.metadata["env"])));
+    json::parse(file.metadata["progress"]).get_to(checkpoint.progress);
+  } catch (const json::exception&) {
+    return absl::DataLossError("its metadata cannot be read");
+  }
+  checkpoint.policy_model = file.metadata["policy"];
+  checkpoint.arrays = std::move(file.arrays);
+  return checkpoint;
+}
+
+}  // namespace rollpack

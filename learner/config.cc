@@ -1,0 +1,224 @@
+#include "learner/config.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <limits>
+#include <utility>
+#include <variant>
+
+#include <absl/strings/str_join.h>
+
+#include "schema/messages.h"
+#include "schema/settings.h"
+#include "schema/status.h"
+#include "service/server_options.h"
+
+namespace rollpack {
+namespace {
+
+constexpr int64_t kMaxBatchSteps = int64_t{1} << 24;  // float32 counts exactly up to here.
+constexpr int64_t kLargest = std::numeric_limits<int64_t>::max();
+
+// Each kind of key reads a TOML node into its member of Config, and writes it as TOML. A member
+// that is out of its range stands for "not set", and is not written.
+struct Integer {
+  int64_t* value;
+  int64_t least;
+  int64_t most;
+
+  absl::Status Read(const std::string& key, const toml::node& node) const {
+    ASSIGN_OR_RETURN(*value, ReadInteger(key, node, least, most));
+    return absl::OkStatus();
+  }
+  std::string Write() const { return *value < least ? "" : absl::StrCat(*value); }
+};
+
+struct Real {
+  double* value;
+  double least;
+  double most;
+
+  absl::Status Read(const std::string& key, const toml::node& node) const {
+    ASSIGN_OR_RETURN(*value, ReadReal(key, node, least, most));
+    return absl::OkStatus();
+  }
+  // The shortest text that reads back exactly, where toml++ would write 0.98999999999999999.
+  std::string Write() const {
+    if (*value < least) return "";
+    std::array<char, 32> text{};
+    return {text.data(), std::to_chars(text.begin(), text.end(), *value).ptr};
+  }
+};
+
+struct Flag {
+  bool* value;
+
+  absl::Status Read(const std::string& key, const toml::node& node) const {
+    ASSIGN_OR_RETURN(*value, ReadBool(key, node));
+    return absl::OkStatus();
+  }
+  std::string Write() const { return *value ? "true" : "false"; }
+};
+
+struct Text {
+  std::string* value;
+  std::vector<std::string> choices;  // Any text, if empty.
+
+  absl::Status Read(const std::string& key, const toml::node& node) const {
+    ASSIGN_OR_RETURN(*value, ReadString(key, node));
+    if (choices.empty() || std::ranges::count(choices, *value) > 0) return absl::OkStatus();
+    return Invalid(key, ": unknown value ", Quote(*value), "; ", Suggest(*value, choices));
+  }
+  std::string Write() const { return FormatToml(toml::value(*value)); }
+};
+
+struct Sizes {
+  std::vector<int64_t>* value;
+
+  absl::Status Read(const std::string& key, const toml::node& node) const {
+    if (!node.is_array() || node.as_array()->size() > 64) {
+      return WrongType(key, node, "a list of up to 64 sizes, such as [64, 64]");
+    }
+    value->clear();
+    for (const toml::node& size : *node.as_array()) {
+      ASSIGN_OR_RETURN(value->emplace_back(), ReadInteger(key, size, 1, 1 << 16));
+    }
+    return absl::OkStatus();
+  }
+  std::string Write() const { return absl::StrCat("[", absl::StrJoin(*value, ", "), "]"); }
+};
+
+struct Key {
+  std::string section;
+  std::string name;
+  std::variant<Integer, Real, Flag, Text, Sizes> kind;
+
+  std::string path() const { return section + "." + name; }
+};
+
+std::vector<Key> KeysOf(Config& config) {
+  auto& [run, env, actors, model, learner, ppo, eval] = config;
+  return {
+      {"run", "steps", Integer{&run.steps, 1, kLargest}},
+      {"run", "seconds", Real{&run.seconds, 1e-3, 1e9}},
+      {"run", "seed", Integer{&run.seed, 0, kLargest}},
+      {"run", "checkpoint_seconds", Real{&run.checkpoint_seconds, 1e-3, 1e9}},
+      {"run", "keep_checkpoints", Integer{&run.keep_checkpoints, 1, kLargest}},
+      {"env", "name", Text{&env.name, {}}},
+      {"actors", "count", Integer{&actors.count, 1, kMaxPeers}},
+      {"actors", "envs", Integer{&actors.envs, 1, kMaxActorEnvs}},
+      {"actors", "timeout_seconds", Real{&actors.timeout_seconds, 0.1, 1e6}},
+      {"model", "hidden", Sizes{&model.hidden}},
+      {"model", "activation", Text{&model.activation, {"tanh", "relu"}}},
+      {"learner", "algorithm", Text{&learner.algorithm, {"ppo"}}},
+      {"learner", "device", Text{&learner.device, {}}},
+      {"learner", "threads", Integer{&learner.threads, 1, 1024}},
+      {"learner", "batch_size", Integer{&learner.batch_size, 1, kMaxBatchSteps}},
+      {"learner", "epochs", Integer{&learner.epochs, 1, 10'000}},
+      {"learner", "rollout", Integer{&learner.rollout, 1, 4096}},
+      {"learner", "max_lag", Integer{&learner.max_lag, 1, 1'000'000}},
+      {"learner", "gamma", Real{&learner.gamma, 0, 1}},
+      {"learner", "learning_rate", Real{&learner.learning_rate, 0, 1e3}},
+      {"learner", "anneal", Flag{&learner.anneal}},
+      {"learner", "max_grad_norm", Real{&learner.max_grad_norm, 1e-9, 1e30}},
+      {"ppo", "clip", Real{&ppo.clip, 1e-6, 1e3}},
+      {"ppo", "lambda", Real{&ppo.lambda, 0, 1}},
+      {"ppo", "entropy_weight", Real{&ppo.entropy_weight, 0, 1e3}},
+      {"ppo", "value_weight", Real{&ppo.value_weight, 0, 1e3}},
+      {"eval", "episodes", Integer{&eval.episodes, 0, 1'000'000}},
+  };
+}
+
+// Reads every value under `node`, which is found at `path`.
+absl::Status ReadKeys(const std::vector<Key>& keys, const std::string& path,
+                      const toml::node& node) {
+  if (path == "env.kwargs") {
+    return node.is_table() ? absl::OkStatus() : WrongType(path, node, "a table");
+  }
+  const auto key = std::ranges::find(keys, path, &Key::path);
+  if (key != keys.end()) {
+    return std::visit([&](const auto& kind) { return kind.Read(path, node); }, key->kind);
+  }
+  const bool is_section = std::ranges::count(keys, path, &Key::section) > 0;
+  if (node.is_table() && (is_section || path.empty() || !node.as_table()->empty())) {
+    for (const auto& [name, child] : *node.as_table()) {
+      RETURN_IF_ERROR(
+          ReadKeys(keys, absl::StrCat(path, path.empty() ? "" : ".", std::string(name)), child));
+    }
+    return absl::OkStatus();
+  }
+  if (is_section) return WrongType(path, node, "a table");
+  // The right name in the wrong section, or in none, is the likeliest slip.
+  const auto namesake = std::ranges::find(keys, path.substr(path.rfind('.') + 1), &Key::name);
+  if (namesake != keys.end()) {
+    return Invalid(Printable(path), ": unknown key; did you mean ", namesake->path(), "?");
+  }
+  std::vector<std::string> known = {"env.kwargs"};
+  for (const Key& candidate : keys) known.push_back(candidate.path());
+  return UnknownKey(path, known);
+}
+
+absl::Status Changed(const char* key, const std::string& saved, const std::string& now) {
+  if (saved == now) return absl::OkStatus();
+  return Invalid(key, " was ", Printable(saved), " and is now ", Printable(now));
+}
+
+std::string OneLine(std::string text) {
+  std::ranges::replace(text, '\n', ' ');
+  return absl::StrCat("{ ", text, " }");
+}
+
+}  // namespace
+
+int64_t Config::batch_windows() const {
+  return std::max(actors.count * actors.envs,
+                  (learner.batch_size + learner.rollout - 1) / learner.rollout);
+}
+
+absl::StatusOr<Config> ParseConfig(const std::string& text, const std::string& source,
+                                   const std::vector<std::string>& overrides) {
+  ASSIGN_OR_RETURN(toml::table table, ParseToml(text, source));
+  for (const std::string& assignment : overrides) RETURN_IF_ERROR(ApplyOverride(assignment, table));
+  Config config;
+  RETURN_IF_ERROR(ReadKeys(KeysOf(config), "", table));
+  toml::table* const env = table["env"].as_table();
+  if (env == nullptr || config.env.name.empty()) {
+    return Invalid("env.name is missing; add name = \"cartpole\", or another, under [env]");
+  }
+  // One spelling for one meaning, as a resumed run compares this text.
+  if (toml::table* kwargs = (*env)["kwargs"].as_table()) {
+    kwargs->is_inline(false);
+    if (kwargs->empty()) env->erase("kwargs");
+  }
+  env->is_inline(false);
+  config.env.toml = FormatToml(*env);
+  if (config.batch_steps() > kMaxBatchSteps) {
+    return Invalid("actors.count x actors.envs x learner.rollout is ", config.batch_steps(),
+                   " steps a batch; the limit is ", kMaxBatchSteps);
+  }
+  return config;
+}
+
+std::string FormatConfig(Config config) {
+  std::string text = FormatToml(toml::table{{"env", toml::parse(config.env.toml)}}) + "\n";
+  std::string section;
+  for (const Key& key : KeysOf(config)) {
+    const std::string value = std::visit([](const auto& kind) { return kind.Write(); }, key.kind);
+    if (key.section == "env" || value.empty()) continue;
+    if (key.section != section) absl::StrAppend(&text, "\n[", section = key.section, "]\n");
+    absl::StrAppend(&text, key.name, " = ", value, "\n");
+  }
+  return text;
+}
+
+absl::Status CheckResumable(Config saved, Config now) {
+  RETURN_IF_ERROR(Changed("env.name", saved.env.name, now.env.name));
+  RETURN_IF_ERROR(Changed("[env]", OneLine(saved.env.toml), OneLine(now.env.toml)));
+  RETURN_IF_ERROR(Changed("learner.algorithm", saved.learner.algorithm, now.learner.algorithm));
+  RETURN_IF_ERROR(Changed("model.hidden", Sizes{&saved.model.hidden}.Write(),
+                          Sizes{&now.model.hidden}.Write()));
+  return Changed("model.activation", saved.model.activation, now.model.activation);
+}
+
+}  // namespace rollpack

@@ -1,0 +1,59 @@
+#include "learner/cuda_lane.h"
+
+#include <ATen/Context.h>
+#include <ATen/cuda/CUDAGraph.h>
+#include <c10/cuda/CUDAGuard.h>
+
+#include "schema/status.h"
+
+namespace rollpack {
+namespace {
+
+class CudaLane final : public Lane {
+ public:
+  CudaLane(Parts parts, c10::DeviceIndex index)
+      : Lane(std::move(parts)),
+        torch_stream_(
+            c10::cuda::getStreamFromExternal(static_cast<cudaStream_t>(stream()), index)) {}
+
+  absl::Status Run(const Work& work) override {
+    return CatchTorchErrors([&] {
+      const c10::cuda::CUDAStreamGuard current(torch_stream_);
+      work();
+    });
+  }
+
+  absl::StatusOr<Graph> Capture(Work work) override {
+    // The first runs make cuBLAS handles and workspaces, which a capture may not.
+    for (int i = 0; i < 3; ++i) RETURN_IF_ERROR(Run(work));
+    RETURN_IF_ERROR(Finish());
+    std::shared_ptr<at::cuda::CUDAGraph> graph;
+    RETURN_IF_ERROR(Run([&] {
+      graph = std::make_shared<at::cuda::CUDAGraph>();
+      graph->capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
+      work();
+      graph->capture_end();
+    }));
+    // `work` is kept for the tensors that it holds, whose addresses are in the graph.
+    return [this, replay = Work([graph, kept = std::move(work)] { graph->replay(); })] {
+      return Run(replay);
+    };
+  }
+
+ private:
+  c10::cuda::CUDAStream torch_stream_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Lane>> OpenCudaLane(Lane::Parts parts) {
+  std::unique_ptr<Lane> lane;
+  RETURN_IF_ERROR(CatchTorchErrors([&] {
+    at::globalContext().lazyInitDevice(at::kCUDA);
+    const c10::DeviceIndex index = c10::Device(parts.device->name()).index();
+    lane = std::make_unique<CudaLane>(std::move(parts), index);
+  }));
+  return lane;
+}
+
+}  // namespace rollpack

@@ -1,0 +1,46 @@
+// The program behind `rollpack train` and `rollpack learner`, which check what users type.
+//   rollpack-learner CONFIG_TOML FOLDER fresh|resume ADDRESS secure|insecure
+// Prints the bound address and the device, a line each, once actors may connect.
+// SIGINT, SIGTERM and SIGUSR1 stop the run cleanly. SIGUSR2 says that its actors have failed.
+
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+
+#include "learner/run.h"
+#include "schema/exit_status.h"
+
+namespace rollpack {
+namespace {
+
+std::atomic<int> received_signal = 0;
+
+absl::Status Interruption() {
+  if (received_signal == 0) return absl::OkStatus();
+  if (received_signal == SIGUSR2) return absl::UnavailableError("every actor has failed");
+  return absl::CancelledError("interrupted");
+}
+
+absl::Status Learn(const std::vector<std::string>& arguments) {
+  if (arguments.size() != 5) return Invalid("start this program with `rollpack train`");
+  for (const int stop : {SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) {
+    std::signal(stop, [](int number) { received_signal = number; });
+  }
+  std::signal(SIGPIPE, SIG_IGN);  // The launcher may be gone, and the checkpoint still matters.
+  ASSIGN_OR_RETURN(Config config, ParseConfig(arguments[0], "the configuration"));
+  return RunLearner({.config = std::move(config),
+                     .folder = arguments[1],
+                     .resume = arguments[2] == "resume",
+                     .address = arguments[3],
+                     .insecure = arguments[4] == "insecure",
+                     .interruption = Interruption,
+                     .on_listening = [](const std::string& address, const std::string& device) {
+                       std::printf("%s\n%s\n", address.c_str(), device.c_str());
+                       std::fflush(stdout);
+                     }});
+}
+
+}  // namespace
+}  // namespace rollpack
+
+int main(int argc, char** argv) { return rollpack::RunProgram(argc, argv, rollpack::Learn); }

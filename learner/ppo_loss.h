@@ -1,0 +1,61 @@
+// PPO's arithmetic, as pure functions of tensors.
+#ifndef ROLLPACK_LEARNER_PPO_LOSS_H_
+#define ROLLPACK_LEARNER_PPO_LOSS_H_
+
+#include <array>
+
+#include <ATen/core/Tensor.h>
+
+#include "learner/config.h"
+
+namespace rollpack {
+
+// Each is [rollouts, length].
+struct Rollouts {
+  at::Tensor value;       // V(obs)
+  at::Tensor next_value;  // V(next_obs), which at an episode's end is its final observation.
+  at::Tensor reward;
+  at::Tensor terminated;
+  at::Tensor truncated;
+  at::Tensor log_ratio;  // log of policy / behaviour, for the action taken.
+  at::Tensor valid;      // What the others hold where this is false does not matter.
+};
+
+struct Targets {
+  at::Tensor value;
+  at::Tensor advantage;
+};
+
+// V-trace with both ratios clipped at 1, and traces decayed by `lambda`. On-policy it equals
+// GAE(lambda). A trace ends with its episode; a truncated one bootstraps, a terminated one does
+// not. Both results are 0 at steps that are not valid.
+Targets VTrace(const Rollouts& rollouts, double gamma, double lambda);
+
+// Shifts and scales to mean 0 and deviation 1 over the steps whose `weight` is 1; the rest become
+// 0.
+at::Tensor Standardize(const at::Tensor& values, const at::Tensor& weight);
+
+// Each is [steps].
+struct PpoSteps {
+  at::Tensor action;
+  at::Tensor behaviour_log_prob;
+  at::Tensor advantage;
+  at::Tensor value_target;
+  at::Tensor weight;  // 1 for a step that counts, else 0.
+};
+
+inline constexpr std::array kPpoTerms = {"policy_loss", "value_loss", "entropy", "approx_kl",
+                                         "clip_fraction"};
+
+struct PpoLoss {
+  at::Tensor total;
+  at::Tensor terms;  // As named by kPpoTerms.
+};
+
+// `log_probs` is [steps, actions] and `value` [steps].
+PpoLoss ComputePpoLoss(const at::Tensor& log_probs, const at::Tensor& value, const PpoSteps& steps,
+                       const Config::Ppo& config);
+
+}  // namespace rollpack
+
+#endif  // ROLLPACK_LEARNER_PPO_LOSS_H_

@@ -1,0 +1,33 @@
+// A learner from start to end: set-up, training, evaluation and the summary.
+#ifndef ROLLPACK_LEARNER_RUN_H_
+#define ROLLPACK_LEARNER_RUN_H_
+
+#include <filesystem>
+#include <functional>
+#include <string>
+
+#include <absl/status/status.h>
+
+#include "learner/config.h"
+
+namespace rollpack {
+
+struct RunOptions {
+  Config config;
+  std::filesystem::path folder;
+  bool resume = false;
+  std::string address;
+  bool insecure = false;
+  // Asked often. OK goes on, kCancelled stops the run cleanly, and any other error fails it.
+  std::function<absl::Status()> interruption;
+  // Called once actors may connect.
+  std::function<void(const std::string& address, const std::string& device)> on_listening;
+};
+
+// Writes nothing until the device, the folder, the checkpoint and the address have been accepted.
+// After that it always leaves a summary. Returns OK if the run finished or stopped cleanly.
+absl::Status RunLearner(const RunOptions& options);
+
+}  // namespace rollpack
+
+#endif  // ROLLPACK_LEARNER_RUN_H_

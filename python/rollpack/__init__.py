@@ -1,0 +1,1 @@
+"""rollpack: a reinforcement-learning experience pipeline."""

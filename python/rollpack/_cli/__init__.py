@@ -1,0 +1,1 @@
+"""The `rollpack` command. Its flags are public; these modules are not."""

@@ -1,0 +1,155 @@
+"""Runs a learner, and for `rollpack train` its actors, until the run ends."""
+
+import contextlib
+import itertools
+import json
+import os
+import select
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rollpack._cli import programs
+from rollpack._cli.actors import Actors
+from rollpack._cli.programs import CommandError
+from rollpack._cli.progress import Display, describe_summary, open_display
+from rollpack._cli.signals import POLL_SECONDS, StopRequest
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What the user asked for."""
+
+    config: str
+    overrides: list[str]
+    out: Path | None
+    resume: bool
+    listen: str | None
+    insecure: bool
+    with_actors: bool
+
+
+def find_config(name: str) -> Path:
+    """A file of that name, or else a preset."""
+    if Path(name).is_file():
+        return Path(name)
+    presets = {path.stem: path for path in (programs.PACKAGE / "configs").glob("*.toml")}
+    if name not in presets:
+        known = ", ".join(sorted(presets))
+        raise CommandError(f"{name!r} is neither a file nor a preset; the presets are: {known}")
+    return presets[name]
+
+
+@contextlib.contextmanager
+def _run_folder(out: Path | None, config: Path) -> Iterator[Path]:
+    """The folder that was named, or a new one, which is removed again if it stays empty."""
+    if out is not None:
+        yield out
+        return
+    stem = f"{config.stem}-{time.strftime('%Y%m%d-%H%M%S')}"
+    for attempt in itertools.count(1):
+        folder = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+        if not folder.parent.is_dir():
+            raise CommandError("'runs' is not a folder; name a run folder with --out")
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+
+
+def _read_greeting(learner: "subprocess.Popen[bytes]", stop: StopRequest) -> list[str]:
+    """The learner's address and device, or nothing if it ends before it listens."""
+    assert learner.stdout is not None
+    with learner.stdout as pipe:
+        while not select.select([pipe], [], [], POLL_SECONDS)[0]:
+            if stop:
+                learner.terminate()
+        lines = [os.fsdecode(pipe.readline()).rstrip("\n") for _ in range(2)]
+    return lines if all(lines) else []
+
+
+def _supervise(
+    learner: "subprocess.Popen[bytes]", actors: Actors, display: Display, stop: StopRequest
+) -> CommandError | None:
+    """Waits for the learner's end. Returns the last actor's error if all of them failed."""
+    fatal = None
+    stopping = False
+    while learner.poll() is None:
+        if stop.insistent:
+            learner.kill()
+        elif stop and not stopping:
+            stopping = True
+            learner.terminate()
+            display.say("stopping: writing a checkpoint")
+        # A scheduler signals every process at once, so actors may die of the same request.
+        errors = [] if stop else actors.reap()
+        if errors and not actors:
+            fatal = errors[-1]
+            learner.send_signal(signal.SIGUSR2)
+        elif errors:
+            display.say(f"{errors[-1]}; going on with {len(actors)} left")
+        display.refresh()
+        time.sleep(POLL_SECONDS)
+    display.refresh()
+    return fatal
+
+
+def launch(request: Launch) -> None:
+    """Returns if the run finished or stopped cleanly."""
+    if request.resume and request.out is None:
+        raise CommandError("--resume needs --out, the run folder to continue")
+    path = find_config(request.config)
+    config = json.loads(programs.output_of("config", [str(path), *request.overrides]))
+    if request.with_actors:
+        programs.output_of("actor", ["--check", config["env"]])
+    stop = StopRequest()
+    security = programs.security(request.insecure)
+
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(_run_folder(request.out, path))
+        address = request.listen
+        if address is None:
+            private = stack.enter_context(tempfile.TemporaryDirectory(prefix="rollpack-"))
+            address = f"ipc://{private}/socket"
+        stderr = stack.enter_context(tempfile.TemporaryFile())
+        mode = "resume" if request.resume else "fresh"
+        learner = programs.start(
+            "learner",
+            [config["toml"], str(folder), mode, address, security],
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            when_orphaned=signal.SIGTERM,
+        )
+        stack.callback(learner.wait)
+        stack.callback(learner.terminate)
+
+        fatal = None
+        if greeting := _read_greeting(learner, stop):
+            address, device = greeting
+            count = config["actors"] if request.with_actors else 0
+            reachable = address.replace("tcp://0.0.0.0:", "tcp://127.0.0.1:")
+            with (
+                Actors(count, [reachable, security], folder / "logs") as actors,
+                open_display(folder / "metrics.jsonl") as display,
+            ):
+                where = "the CPU" if device == "cpu" else device
+                waiting = "" if request.with_actors else f", waiting for actors at {address}"
+                display.say(f"training on {where}, into {folder}{waiting}")
+                fatal = _supervise(learner, actors, display, stop)
+
+        if learner.wait() == 0:
+            print(describe_summary(folder))
+        elif greeting or not stop:  # Otherwise it was stopped while it loaded.
+            stderr.seek(0)
+            error = programs.failure("the learner", learner.returncode, stderr.read())
+            if fatal is not None and "every actor" in str(error):
+                error = CommandError(f"{error}: {fatal}", programs.FAILED)
+            raise error

@@ -1,0 +1,129 @@
+"""Reads the command line."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from rollpack._cli.actors import run_actors
+from rollpack._cli.bench_transfer import bench_transfer
+from rollpack._cli.launch import Launch, launch
+from rollpack._cli.programs import FAILED, CommandError
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str | None) -> None:
+        super().__init__(
+            prog=f"rollpack {command}".strip(),
+            description=description,
+            allow_abbrev=False,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise CommandError(f"{message}; see {self.prog} --help")
+
+    def add_insecure(self) -> None:
+        self.add_argument(
+            "--insecure",
+            action="store_true",
+            help="allow an address beyond loopback, with no encryption or authentication",
+        )
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, got {text!r}")
+    return int(text)
+
+
+def _path(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(text).expanduser()
+
+
+def _launch(parser: _Parser, arguments: list[str], with_actors: bool) -> None:
+    parser.add_argument("config", metavar="CONFIG", help="a TOML file, or a preset: cartpole")
+    parser.add_argument(
+        "overrides", metavar="KEY=VALUE", nargs="*", default=[], help="such as run.seed=1"
+    )
+    parser.add_argument(
+        "--out", metavar="RUN", type=_path, help="the run folder (default: a new one under runs/)"
+    )
+    parser.add_argument("--resume", action="store_true", help="continue from RUN's checkpoint")
+    parser.add_argument(
+        "--listen",
+        metavar="ADDRESS",
+        required=not with_actors,
+        help="ipc://PATH or tcp://HOST:PORT; port 0 picks a free one, written to RUN/address",
+    )
+    parser.add_insecure()
+    launch(Launch(**vars(parser.parse_intermixed_args(arguments)), with_actors=with_actors))
+
+
+def _train(parser: _Parser, arguments: list[str]) -> None:
+    """Run a learner and its actors on this machine."""
+    _launch(parser, arguments, with_actors=True)
+
+
+def _learner(parser: _Parser, arguments: list[str]) -> None:
+    """Run a learner, for actors that are started elsewhere."""
+    _launch(parser, arguments, with_actors=False)
+
+
+def _actor(parser: _Parser, arguments: list[str]) -> None:
+    """Run actors for a learner."""
+    parser.add_argument("--connect", metavar="ADDRESS", required=True, help="the learner's address")
+    parser.add_argument("--count", metavar="PROCESSES", type=_count, default=1, help="default: 1")
+    parser.add_argument(
+        "overrides", metavar="env.KEY=VALUE", nargs="*", default=[], help="changes to [env]"
+    )
+    parser.add_insecure()
+    parsed = parser.parse_intermixed_args(arguments)
+    run_actors(parsed.connect, parsed.count, parsed.overrides, parsed.insecure)
+
+
+def _bench_transfer(parser: _Parser, arguments: list[str]) -> None:
+    """Time per-field against packed transfers to a device."""
+    parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
+    parser.add_argument(
+        "--rows", type=_count, nargs="+", default=[1, 8, 32, 256, 1024], help="batch sizes"
+    )
+    parser.add_argument("--json", metavar="FILE", type=_path, help="also write the figures here")
+    parsed = parser.parse_args(arguments)
+    bench_transfer(parsed.device, parsed.rows, parsed.json)
+
+
+_Command = Callable[[_Parser, list[str]], None]
+
+
+def _dispatch(parser: _Parser, arguments: list[str], commands: dict[str, _Command]) -> None:
+    # argparse's own subcommands cannot mix flags with KEY=VALUE arguments.
+    parser.add_argument("command", metavar="COMMAND", choices=commands, help="one of those below")
+    parser.epilog = "\n".join(f"  {name:10}{run.__doc__}" for name, run in commands.items())
+    name = parser.parse_args(arguments[:1]).command
+    path = " ".join([*parser.prog.split()[1:], name])
+    commands[name](_Parser(path, commands[name].__doc__), arguments[1:])
+
+
+def _bench(parser: _Parser, arguments: list[str]) -> None:
+    """Measure this machine."""
+    _dispatch(parser, arguments, {"transfer": _bench_transfer})
+
+
+def main() -> int:
+    """Returns the exit status: 0, 1 for a failure, or 2 for wrong usage or configuration."""
+    try:
+        _dispatch(
+            _Parser("", "A reinforcement-learning experience pipeline."),
+            sys.argv[1:],
+            {"train": _train, "learner": _learner, "actor": _actor, "bench": _bench},
+        )
+    except (CommandError, OSError) as error:
+        print(f"rollpack: {error}", file=sys.stderr)
+        return error.status if isinstance(error, CommandError) else FAILED
+    except KeyboardInterrupt:
+        pass
+    return 0

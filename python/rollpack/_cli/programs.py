@@ -1,0 +1,82 @@
+"""Finds and starts the C++ programs that do the work."""
+
+import ctypes
+import os
+import signal
+import subprocess
+from pathlib import Path
+from typing import IO
+
+PACKAGE = Path(__file__).parent.parent
+FAILED = 1
+WRONG_USAGE = 2
+
+_PREFIX = "rollpack: "
+_PR_SET_PDEATHSIG = 1
+
+
+class CommandError(Exception):
+    """Ends the command with one line and an exit status."""
+
+    def __init__(self, message: str, status: int = WRONG_USAGE) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def start(
+    name: str,
+    arguments: list[str],
+    *,
+    stdout: IO[bytes] | int | None = None,
+    stderr: IO[bytes] | int | None = None,
+    when_orphaned: signal.Signals = signal.SIGKILL,
+) -> "subprocess.Popen[bytes]":
+    """Starts rollpack-NAME, which gets `when_orphaned` if this process dies, however it dies.
+
+    It runs in a session of its own, so that Ctrl-C reaches this process alone.
+    """
+    program = PACKAGE / "bin" / f"rollpack-{name}"
+    if not program.exists():
+        raise CommandError(f"{program} has not been built; run scripts/setup", FAILED)
+    prctl = ctypes.CDLL(None).prctl
+    parent = os.getpid()
+
+    def follow_parent() -> None:
+        prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(when_orphaned))
+        if os.getppid() != parent:
+            os._exit(FAILED)
+
+    return subprocess.Popen(
+        [program, *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=stdout,
+        stderr=stderr,
+        start_new_session=True,
+        preexec_fn=follow_parent,  # noqa: PLW1509 (no other thread runs while programs start)
+    )
+
+
+def failure(who: str, returncode: int, stderr: bytes) -> CommandError:
+    """The error of a program that has ended badly: in its own words, if it had time for any."""
+    lines = stderr.decode(errors="replace").splitlines()
+    if returncode < 0:
+        said = f" after saying: {lines[-1]}" if lines else ""
+        how = signal.strsignal(-returncode)
+        return CommandError(f"{who} was ended by signal {-returncode} ({how}){said}", FAILED)
+    own = [line.removeprefix(_PREFIX) for line in lines if line.startswith(_PREFIX)]
+    message = (own or lines or [f"{who} exited with status {returncode}"])[-1]
+    return CommandError(message, WRONG_USAGE if returncode == WRONG_USAGE else FAILED)
+
+
+def output_of(name: str, arguments: list[str]) -> bytes:
+    """Runs rollpack-NAME to its end."""
+    process = start(name, arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    stdout, stderr = process.communicate()
+    if process.returncode != 0:
+        raise failure(f"rollpack-{name}", process.returncode, stderr)
+    return stdout
+
+
+def security(insecure: bool) -> str:
+    """The argument by which the programs take --insecure."""
+    return "insecure" if insecure else "secure"

@@ -1,0 +1,90 @@
+"""Shows a run's progress, from the metrics that its learner writes."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+Metrics = dict[str, Any]
+
+
+def _number(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
+def describe(metrics: Metrics) -> str:
+    """One line of metrics, in words."""
+    return (
+        f"{metrics['steps']:,} steps  {_number(metrics['steps_per_second'], ',.0f')} steps/s  "
+        f"return {_number(metrics['episode_return'], '.1f')}  "
+        f"lag {_number(metrics['lag'], '.1f')}  {_duration(metrics['seconds_left'])} left"
+    )
+
+
+def describe_summary(folder: Path) -> str:
+    """How a run ended, in one line."""
+    summary = json.loads((folder / "summary.json").read_bytes())
+    line = f"{summary['status']}: {summary['steps']:,} steps in {summary['seconds']:.1f} s"
+    if summary["eval_return"] is not None:
+        line += f", return {summary['eval_return']:.1f} over {summary['eval_episodes']} episodes"
+    if summary["status"] == "interrupted":
+        line += "; add --resume to the command, with --out, to continue"
+    return f"{line} ({folder})"
+
+
+@dataclass
+class Display:
+    """Follows a metrics file."""
+
+    file: IO[bytes]
+    say: Callable[[str], None]
+    show: Callable[[Metrics], None]
+    _unfinished: bytes = b""
+
+    def refresh(self) -> None:
+        """Shows the lines that have been completed since the last call."""
+        *lines, self._unfinished = (self._unfinished + self.file.read()).split(b"\n")
+        for line in lines:
+            self.show(json.loads(line))
+
+
+def _say_plainly(line: str) -> None:
+    print(line, flush=True)
+
+
+@contextlib.contextmanager
+def _live(file: IO[bytes]) -> Iterator[Display]:
+    from rich.progress import BarColumn, Progress, TextColumn  # noqa: PLC0415 (slow to import)
+    from rich.table import Column  # noqa: PLC0415
+
+    text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
+    with Progress(BarColumn(bar_width=None), text, auto_refresh=False) as progress:
+        task = progress.add_task("starting", total=1)
+
+        def show(metrics: Metrics) -> None:
+            done = metrics["fraction_done"]
+            progress.update(task, completed=done, description=describe(metrics), refresh=True)
+
+        yield Display(file, lambda line: progress.console.out(line, highlight=False), show)
+
+
+@contextlib.contextmanager
+def open_display(metrics: Path) -> Iterator[Display]:
+    """A live bar on a terminal, and plain lines elsewhere. Skips what the file holds already."""
+    with metrics.open("rb") as file:
+        file.seek(0, 2)
+        if sys.stdout.isatty():
+            with _live(file) as display:
+                yield display
+        else:
+            yield Display(file, _say_plainly, lambda line: _say_plainly(describe(line)))
