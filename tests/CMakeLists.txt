@@ -1,0 +1,33 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+rollpack_library(test_support SOURCES support/late_device.cc
+  PUBLIC rollpack::replay GTest::gmock GTest::gtest_main)
+target_compile_definitions(rollpack_test_support PUBLIC
+  ROLLPACK_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden")
+
+add_custom_target(rollpack_tests)
+
+# rollpack_test(FOLDER LIBRARY ...) makes one program of the sources in FOLDER.
+function(rollpack_test folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  string(REPLACE "/" "_" name ${folder}_test)
+  add_executable(${name} ${sources})
+  rollpack_configure(${name})
+  add_dependencies(rollpack_tests ${name})
+  target_link_libraries(${name} PRIVATE rollpack::test_support ${ARGN})
+  if(NOT ROLLPACK_SANITIZE)
+    target_compile_options(${name} PRIVATE -O0) # Compiling tests takes longer than running them.
+  endif()
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
+    PROPERTIES TIMEOUT 120)
+endfunction()
+
+rollpack_test(schema rollpack::codec flatbuffers::flatbuffers)
+rollpack_test(replay)
+rollpack_test(service rollpack::server rollpack::actor)
+rollpack_test(actors rollpack::actor rollpack::codec)
+rollpack_test(learner rollpack::run)
+if(ROLLPACK_LEARNER)
+  rollpack_test(learner/torch rollpack::learner)
+endif()

@@ -1,0 +1,120 @@
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+ROLLPACK = [sys.executable, "-m", "rollpack"]
+
+
+def wait_until(condition, seconds=90):
+    end = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < end, "timed out"
+        time.sleep(0.02)
+    return value
+
+
+def children(process):
+    """The process ids of the programs that a `rollpack` command runs, by name."""
+    found = {}
+    for pid in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split():
+        with contextlib.suppress(OSError):
+            name = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[0].rsplit(b"-")[-1]
+            found.setdefault(name.decode(), []).append(int(pid))
+    return found
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def metrics(run):
+    path = run / "metrics.jsonl"
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [json.loads(line) for line in lines]
+
+
+def summary(run):
+    """A run's summary, whose books must balance."""
+    result = json.loads((run / "summary.json").read_text())
+    ledger = result["ledger"]
+    assert ledger["received"] == ledger["stored"] + sum(ledger["discarded"].values())
+    assert ledger["stored"] == (
+        ledger["trained"] + ledger["pending"] + sum(ledger["dropped"].values())
+    )
+    assert result["batch_transfers"] == result["batches"]
+    return result
+
+
+class Commands:
+    """Runs `rollpack` in a folder of its own."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.started = []
+
+    def start(self, *arguments, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        process = subprocess.Popen(
+            [*ROLLPACK, *map(str, arguments)], cwd=self.folder, text=True, **options
+        )
+        self.started.append(process)
+        return process
+
+    def finish(self, process, status=0):
+        """Returns the output of a success, or the one line of a failure."""
+        stdout, stderr = process.communicate(timeout=180)
+        assert process.returncode == status, stderr
+        assert len(stderr.splitlines()) == (1 if status else 0), stderr
+        return stderr if status else stdout
+
+    def __call__(self, *arguments, status=0):
+        return self.finish(self.start(*arguments), status)
+
+    def start_endless(self, run, *overrides):
+        """Starts a run, and returns once it has trained."""
+        known = len(metrics(run))
+        process = self.start("train", "cartpole", "run.steps=1e12", *overrides, "--out", run)
+        wait_until(lambda: any(line["steps"] for line in metrics(run)[known:]))
+        return process
+
+
+@pytest.fixture
+def rollpack(tmp_path):
+    commands = Commands(tmp_path)
+    yield commands
+    for process in commands.started:
+        if process.poll() is None:
+            process.send_signal(signal.SIGKILL)
+        process.communicate()
+
+
+@pytest.fixture
+def run(tmp_path):
+    return tmp_path / "my run é"
+
+
+@pytest.fixture(scope="session")
+def has_gpu():
+    probe = [*ROLLPACK, "bench", "transfer", "--device", "cuda", "--rows", "1"]
+    return subprocess.run(probe, capture_output=True, check=False).returncode == 0
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request, has_gpu):
+    if request.param == "cuda" and not has_gpu and "ROLLPACK_REQUIRE_GPU" not in os.environ:
+        pytest.skip("no GPU")
+    return request.param

@@ -1,0 +1,92 @@
+"""Signals, kills and resuming."""
+
+import os
+import signal
+import time
+
+import pytest
+from conftest import alive, children, contents, metrics, summary, wait_until
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
+def test_a_signal_checkpoints_and_the_run_resumes(rollpack, run, stop):
+    process = rollpack.start_endless(run, "--resume")
+    process.send_signal(stop)
+    assert "interrupted" in rollpack.finish(process)
+    before = summary(run)
+    assert before["status"] == "interrupted"
+
+    total = before["steps"] + 3000
+    rollpack("train", "cartpole", f"run.steps={total}", "eval.episodes=2", "--out", run, "--resume")
+    after = summary(run)
+    assert (after["status"], after["steps"]) == ("finished", total)
+    assert after["batches"] == before["batches"] + 2
+    assert after["seconds"] > before["seconds"]
+    assert after["ledger"]["dropped"]["restart"] == before["ledger"]["pending"]
+
+
+def test_a_signal_does_not_wait_for_a_batch_that_would_take_hours(rollpack, run):
+    process = rollpack.start(
+        "train", "cartpole", "learner.epochs=1e4", "learner.batch_size=1", "--out", run
+    )
+    wait_until(lambda: "actor" in children(process) and "learner" in children(process))
+    time.sleep(1)
+    process.send_signal(signal.SIGINT)
+    rollpack.finish(process)
+    assert summary(run)["status"] == "interrupted"
+
+
+def test_resuming_refuses_a_changed_model_or_environment(rollpack, run):
+    rollpack("train", "cartpole", "run.steps=1", "eval.episodes=0", "--out", run)
+    before = contents(run)
+    for change in ("model.hidden=[32]", "env.name=corridor"):
+        said = rollpack("train", "cartpole", change, "--out", run, "--resume", status=2)
+        assert change.split("=")[0] in said
+    assert "--resume" in rollpack("train", "cartpole", "--out", run, status=2)
+    assert contents(run) == before
+
+
+def test_nothing_outlives_a_killed_launcher(rollpack, run):
+    process = rollpack.start_endless(run, "actors.count=2")
+    running = children(process)
+    pids = running["learner"] + running["actor"]
+    assert len(pids) == 3
+    process.kill()
+    wait_until(lambda: not any(map(alive, pids)), seconds=20)
+    assert summary(run)["status"] == "interrupted"
+
+
+def test_nothing_outlives_a_killed_learner_and_its_last_checkpoint_resumes(rollpack, run):
+    process = rollpack.start_endless(run, "run.checkpoint_seconds=0.01")
+    running = children(process)
+    os.kill(running["learner"][0], signal.SIGKILL)
+    assert "the learner was ended by signal 9" in rollpack.finish(process, status=1)
+    assert not alive(running["actor"][0])
+
+    rollpack("train", "cartpole", "run.steps=1", "eval.episodes=1", "--out", run, "--resume")
+    assert summary(run)["steps"] > 1
+
+
+def test_the_run_outlasts_one_actor_and_fails_with_the_last(rollpack, run):
+    process = rollpack.start_endless(run, "actors.count=2")
+    first, second = children(process)["actor"]
+    os.kill(first, signal.SIGKILL)
+    alone = wait_until(lambda: [line for line in metrics(run) if line["actors"] == 1])
+    wait_until(lambda: metrics(run)[-1]["steps"] > alone[-1]["steps"])
+    os.kill(second, signal.SIGKILL)
+    assert "every actor has failed: actor" in rollpack.finish(process, status=1)
+    assert summary(run)["status"] == "failed"
+    assert list((run / "checkpoints").iterdir())
+
+
+def test_a_frozen_actor_is_forgotten_and_joins_again(rollpack, run):
+    process = rollpack.start_endless(run, "actors.timeout_seconds=1")
+    (actor,) = children(process)["actor"]
+    log = run / "logs/learner.log"
+    os.kill(actor, signal.SIGSTOP)
+    wait_until(lambda: "silent for too long" in log.read_text())
+    os.kill(actor, signal.SIGCONT)
+    wait_until(lambda: "actor 1 joined" in log.read_text())
+    process.terminate()
+    rollpack.finish(process)
+    assert summary(run)["status"] == "interrupted"

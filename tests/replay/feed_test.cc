@@ -1,0 +1,118 @@
+#include "rollpack/prefetcher.h"
+#include "tests/replay/steps.h"
+#include "tests/support/late_device.h"
+
+namespace rollpack {
+namespace {
+
+using testing::ElementsAre;
+using Call = LateDevice::Fault::Call;
+
+// Queues a download of each batch behind it, and never waits until the end. The caller holds the
+// batch before last, so two slots take turns. Returns what the device saw.
+std::vector<int32_t> SeenByTheDevice(const std::shared_ptr<Device>& device, int32_t batches) {
+  const auto buffer = MakeBuffer({.capacity = 4, .sampler = Fifo{}, .device = device});
+  const OwnedStream stream = Must(device->CreateStream(Device::Priority::kNormal));
+  const Block seen =
+      Must(Block::Create(Must(Spec::Create({{"tag", {}, DType::kInt32}})), batches, device));
+  std::optional<Batch> previous;
+  for (int32_t i = 0; i < batches; ++i) {
+    Must(Add(*buffer, {{i + 1}}));
+    const Batch batch = Must(buffer->Sample(1, stream.get()));
+    Must(device->Copy(&seen.values<int32_t>("tag")[i], batch.block().data(2), 4, stream.get()));
+    previous = batch;
+  }
+  Must(device->Synchronize(stream.get()));
+  return Values(seen);
+}
+
+using FeedTest = OnEachDevice;
+ROLLPACK_ON_EACH_DEVICE(FeedTest);
+
+TEST_P(FeedTest, TwoSlotsCarryManyBatchesInOrder) {
+  EXPECT_THAT(SeenByTheDevice(device(), 7), ElementsAre(1, 2, 3, 4, 5, 6, 7));
+}
+
+TEST_P(FeedTest, AHundredHeldBatchesKeepTheirValuesAndOutliveTheBuffer) {
+  auto buffer = MakeBuffer({.capacity = 1, .device = device()});
+  std::vector<Batch> held;
+  for (int32_t i = 0; i < 100; ++i) {
+    Must(Add(*buffer, {{i}}));
+    held.push_back(Must(buffer->Sample(2)));
+  }
+  const Block back = Must(Block::Create(buffer->batch_spec(), 2, device()));
+  buffer.reset();
+  for (int32_t i = 0; i < 100; ++i) {
+    Must(held[i].block().CopyTo(back, nullptr));
+    Must(device()->Synchronize(nullptr));
+    EXPECT_THAT(Values(back), ElementsAre(i, i));
+  }
+}
+
+TEST(Feed, OrderHoldsHoweverTheStreamsRunAhead) {
+  for (uint64_t seed = 1; seed <= 200; ++seed) {
+    ASSERT_THAT(SeenByTheDevice(std::make_shared<LateDevice>(seed), 7),
+                ElementsAre(1, 2, 3, 4, 5, 6, 7))
+        << seed;
+  }
+}
+
+// A slot's even event is `copied`, and its odd one `consumed`.
+TEST(Feed, TheOrderTestFailsWhenAnyOneWaitIsTakenOut) {
+  for (const LateDevice::Fault fault :
+       {LateDevice::Fault{Call::kWait, 0}, {Call::kPrecede, 0}, {Call::kPrecede, 1}}) {
+    EXPECT_THAT(SeenByTheDevice(std::make_shared<LateDevice>(0, fault), 7),
+                testing::Not(ElementsAre(1, 2, 3, 4, 5, 6, 7)));
+  }
+}
+
+TEST(Feed, MemoryIsFreedOnlyAfterTheDeviceHasReadIt) {
+  const auto device = std::make_shared<LateDevice>();
+  bool read = false;
+  {
+    const auto buffer = MakeBuffer({.capacity = 1, .device = device});
+    Must(Add(*buffer, {{1}}));
+    const Batch batch = Must(buffer->Sample(1));
+    device->Launch(nullptr, [&] { read = true; });
+  }
+  EXPECT_TRUE(read);
+}
+
+TEST(Feed, EachBatchIsOneCopyAndThePoolDoesNotGrow) {
+  const auto device = std::make_shared<LateDevice>();
+  const auto buffer = MakeBuffer({.capacity = 8, .window = Rollout{2}, .device = device});
+  Must(Add(*buffer, {{1}, {2}}));
+  for (int i = 0; i < 50; ++i) EXPECT_EQ(Must(buffer->Sample(4 + i % 2)).transfers(), 1);
+  EXPECT_EQ(device->copies(), 50);
+  EXPECT_EQ(buffer->stats().batch_transfers, 50);
+  EXPECT_EQ(buffer->stats().batches, 50);
+  EXPECT_EQ(device->allocations(), 2);
+}
+
+TEST(Prefetcher, TheNextBatchIsUnderWayWhileThisOneIsHeld) {
+  const auto device = std::make_shared<LateDevice>();
+  const auto buffer = MakeBuffer({.capacity = 8, .sampler = Fifo{}, .device = device});
+  Must(Add(*buffer, {{1}, {2}, {3}, {4}}));
+  Prefetcher batches(*buffer, 1, /*depth=*/1);
+  const Batch first = Must(batches.Next());
+  EXPECT_TRUE(Eventually([&] { return device->copies() == 2; }));
+  batches.Stop();
+  const Batch second = Must(batches.Next());
+  Must(device->Synchronize(nullptr));
+  EXPECT_THAT(Values(first.block()), ElementsAre(1));
+  EXPECT_THAT(Values(second.block()), ElementsAre(2));
+  EXPECT_TRUE(absl::IsOutOfRange(batches.Next().status()));
+  EXPECT_EQ(buffer->stats().size, 2);
+}
+
+TEST(Prefetcher, TimesOutAndStopsWhileTheBufferIsEmpty) {
+  const auto buffer = MakeBuffer({.capacity = 8});
+  Prefetcher batches(*buffer, 1, 2);
+  EXPECT_TRUE(
+      absl::IsDeadlineExceeded(batches.Next(nullptr, std::chrono::milliseconds(20)).status()));
+  batches.Stop();
+  EXPECT_TRUE(absl::IsOutOfRange(batches.Next().status()));
+}
+
+}  // namespace
+}  // namespace rollpack

@@ -1,0 +1,131 @@
+#include "tests/support/late_device.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+namespace rollpack {
+namespace {
+
+// On the heap, where AddressSanitizer sees a late use.
+Memory Filled(int64_t bytes, std::byte value) {
+  auto memory = std::make_shared<std::vector<std::byte>>(bytes, value);
+  return {memory, memory->data()};
+}
+
+}  // namespace
+
+class LateDevice::LateEvent final : public Event {
+ public:
+  LateEvent(std::shared_ptr<LateDevice> device, Fault::Call ignored)
+      : device_(std::move(device)), ignored_(ignored) {}
+
+  absl::Status Record(Stream stream) override {
+    const std::lock_guard lock(device_->mutex_);
+    queue_ = stream == nullptr ? &device_->queues_.front() : static_cast<Queue*>(stream);
+    point_ = queue_->given();
+    return absl::OkStatus();
+  }
+
+  absl::Status Precede(Stream stream) override {
+    const std::lock_guard lock(device_->mutex_);
+    if (queue_ != nullptr && ignored_ != Fault::Call::kPrecede) {
+      device_->Launch(stream, [queue = queue_, point = point_] { RunUntil(*queue, point); });
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Wait() override {
+    const std::lock_guard lock(device_->mutex_);
+    if (queue_ != nullptr && ignored_ != Fault::Call::kWait) RunUntil(*queue_, point_);
+    return absl::OkStatus();
+  }
+
+ private:
+  std::shared_ptr<LateDevice> device_;
+  Fault::Call ignored_;
+  Queue* queue_ = nullptr;
+  int64_t point_ = 0;
+};
+
+void LateDevice::RunUntil(Queue& queue, int64_t point) {
+  while (queue.done < point) {
+    const std::function<void()> work = std::move(queue.work.front());
+    queue.work.pop_front();
+    ++queue.done;
+    work();
+  }
+}
+
+void LateDevice::Launch(Stream stream, std::function<void()> work) {
+  const std::lock_guard lock(mutex_);
+  (stream == nullptr ? queues_.front() : *static_cast<Queue*>(stream))
+      .work.push_back(std::move(work));
+  if (runs_ahead_ && random_() % 3 == 0) {
+    Queue& queue = queues_[random_() % queues_.size()];
+    RunUntil(queue, queue.done + static_cast<int64_t>(random_() % (queue.work.size() + 1)));
+  }
+}
+
+int64_t LateDevice::copies() const {
+  const std::lock_guard lock(mutex_);
+  return copies_;
+}
+
+int64_t LateDevice::allocations() const {
+  const std::lock_guard lock(mutex_);
+  return allocations_;
+}
+
+absl::StatusOr<Memory> LateDevice::AllocateHost(int64_t bytes) {
+  return Filled(bytes, std::byte{0});
+}
+
+absl::StatusOr<Memory> LateDevice::Allocate(int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  ++allocations_;
+  return Filled(bytes, std::byte{0xff});
+}
+
+absl::StatusOr<OwnedStream> LateDevice::CreateStream(Priority /*priority*/) {
+  const std::lock_guard lock(mutex_);
+  return OwnedStream(shared_from_this(), &queues_.emplace_back());
+}
+
+absl::StatusOr<std::unique_ptr<Event>> LateDevice::CreateEvent() {
+  const std::lock_guard lock(mutex_);
+  const bool faulty = events_++ % 2 == fault_.parity;
+  return std::make_unique<LateEvent>(shared_from_this(), faulty ? fault_.call : Fault::Call::kNone);
+}
+
+absl::Status LateDevice::Copy(void* to, const void* from, int64_t bytes, Stream stream) {
+  const std::lock_guard lock(mutex_);
+  ++copies_;
+  Launch(stream, [=] { std::memcpy(to, from, bytes); });
+  return absl::OkStatus();
+}
+
+absl::Status LateDevice::Synchronize(Stream stream) {
+  const std::lock_guard lock(mutex_);
+  Queue& queue = stream == nullptr ? queues_.front() : *static_cast<Queue*>(stream);
+  RunUntil(queue, queue.given());
+  return absl::OkStatus();
+}
+
+void OnEachDevice::SetUp() {
+  if (GetParam() == "late") {
+    device_ = std::make_shared<LateDevice>();
+    return;
+  }
+  absl::StatusOr<std::shared_ptr<Device>> opened = Device::Open(GetParam());
+  if (opened.ok()) {
+    device_ = *std::move(opened);
+  } else if (std::getenv("ROLLPACK_REQUIRE_GPU") != nullptr) {
+    FAIL() << opened.status();
+  } else {
+    GTEST_SKIP() << opened.status().message();
+  }
+}
+
+}  // namespace rollpack
