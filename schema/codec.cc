@@ -20,7 +20,8 @@ using Body = std::pair<wire::Body, flatbuffers::Offset<void>>;
 
 template <typename Table>
 Body Tagged(flatbuffers::Offset<Table> table) {
-  return {wire::BodyTraits<Table>::enum_value, table.Union()};
+  constexpr wire::Body kKind = wire::BodyTraits<Table>::enum_value;
+  return {kKind, table.Union()};
 }
 
 // An empty array is left out.

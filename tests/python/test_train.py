@@ -9,9 +9,8 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from conftest import metrics, summary, wait_until
-
 import rollpack as package
+from conftest import metrics, summary, wait_until
 
 GOLDEN = Path(__file__).parent.parent / "golden"
 
