@@ -50,9 +50,6 @@ absl::Status Trainer::Train(const std::function<bool()>& stop) {
   ended_ = Clock::now();
   parts_.server.SetWindowBudget(0);
   batches.Stop();
-  while (batches.Next(parts_.algorithm.stream()).ok()) {
-    own_.ledger.pending += parts_.config.batch_steps();
-  }
   status.Update(WriteMetrics(progress()));
   return status;
 }
@@ -96,17 +93,21 @@ absl::Status Trainer::TrainOn(const Batch& batch, const std::function<bool()>& s
     fresh += version >= lesson.oldest_version ? 1 : 0;
     total_lag += lesson.version - version;
   }
-  const int64_t trained = std::min(fresh, lesson.max_steps);
-  own_.ledger.trained += trained;
-  own_.ledger.pending += fresh - trained;
+  const absl::StatusOr<Algorithm::Outcome> outcome = parts_.algorithm.Train(batch, lesson);
+  sound_ = outcome.ok();
+
+  const int64_t used = std::min(fresh, lesson.max_steps);
+  if (outcome.ok() && outcome->saw_every_step) {
+    own_.ledger.trained += used;
+  } else {
+    Count(own_.ledger.dropped, "stopped", used);
+  }
+  own_.ledger.pending += fresh - used;
   Count(own_.ledger.dropped, "lag", std::ssize(versions) - fresh);
   ++own_.batches;
   own_.batch_transfers += batch.transfers();
-
-  sound_ = false;
-  ASSIGN_OR_RETURN(const Algorithm::Losses losses, parts_.algorithm.Train(batch, lesson));
-  sound_ = true;
-  metrics_.AddBatch(std::ssize(versions), total_lag, lesson.learning_rate, losses);
+  RETURN_IF_ERROR(outcome.status());
+  metrics_.AddBatch(std::ssize(versions), total_lag, lesson.learning_rate, outcome->losses);
   return Publish();
 }
 

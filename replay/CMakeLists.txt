@@ -1,8 +1,10 @@
 rollpack_library(replay
-  SOURCES block.cc device.cc feed.cc gather.cc pages.cc prefetcher.cc replay_buffer.cc sampler.cc
-          store.cc table.cc window.cc
+  SOURCES archive.cc assembler.cc bits.cc block.cc device.cc feed.cc layout.cc options.cc pages.cc
+          prefetcher.cc prioritized_sampler.cc replay_buffer.cc store.cc sum_tree.cc table.cc
+          table_file.cc window.cc
   PUBLIC rollpack::schema Threads::Threads
   PRIVATE absl::str_format)
+target_include_directories(rollpack_replay SYSTEM PRIVATE ${xxHash_INCLUDE_DIR})
 
 if(ROLLPACK_WITH_CUDA)
   # The static runtime loads on a machine that has no driver.

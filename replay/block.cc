@@ -11,7 +11,7 @@ Block::Block(std::shared_ptr<const Layout> layout, Memory memory, bool on_host)
     : layout_(std::move(layout)), memory_(std::move(memory)), on_host_(on_host) {}
 
 absl::StatusOr<Block> Block::Create(Spec spec, int64_t rows, std::shared_ptr<Device> device) {
-  if (rows < 1) return Invalid("a block needs 1 row or more, got ", rows);
+  if (rows < 0) return Invalid("a block needs 0 rows or more, got ", rows);
   if (spec.size() == 0 || device == nullptr) return Invalid("a block needs fields and a device");
   // Asking the kernel for its limits takes longer than making a small block.
   constexpr double kSmall = 1 << 28;

@@ -1,5 +1,6 @@
 #include "replay/cuda_device.h"
 
+#include <algorithm>
 #include <utility>
 
 #include <cuda_runtime_api.h>
@@ -74,7 +75,8 @@ class CudaDevice final : public Device {
     ASSIGN_OR_RETURN(const Memory pages, AllocatePages(bytes));
     const OnGpu scope(index_);
     const absl::Status pinned =
-        Check(cudaHostRegister(pages.get(), bytes, cudaHostRegisterPortable), "cudaHostRegister");
+        Check(cudaHostRegister(pages.get(), std::max<int64_t>(bytes, 1), cudaHostRegisterPortable),
+              "cudaHostRegister");
     if (!pinned.ok()) {
       return absl::ResourceExhaustedError(
           absl::StrCat("pinning ", bytes, " bytes was refused (", pinned.message(),

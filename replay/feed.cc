@@ -18,7 +18,6 @@ void Retire(std::unique_ptr<FeedSlot> slot) {
 
 const Block& Batch::block() const { return slot_->device; }
 const Block& Batch::host_block() const { return slot_->host; }
-std::span<const int64_t> Batch::ids() const { return slot_->ids; }
 int64_t Batch::transfers() const { return slot_->transfers; }
 
 absl::StatusOr<std::shared_ptr<Feed>> Feed::Create(Spec spec, std::shared_ptr<Device> device) {
@@ -53,8 +52,8 @@ absl::StatusOr<std::unique_ptr<FeedSlot>> Feed::TakeSlot(int64_t rows) {
   ASSIGN_OR_RETURN(Block device, host.DeviceTwin());
   ASSIGN_OR_RETURN(std::unique_ptr<Event> copied, device_->CreateEvent());
   ASSIGN_OR_RETURN(std::unique_ptr<Event> consumed, device_->CreateEvent());
-  return std::make_unique<FeedSlot>(FeedSlot{std::move(host), std::move(device), std::move(copied),
-                                             std::move(consumed), std::vector<int64_t>(rows)});
+  return std::make_unique<FeedSlot>(
+      FeedSlot{std::move(host), std::move(device), std::move(copied), std::move(consumed)});
 }
 
 absl::StatusOr<Batch> Feed::Lease(int64_t rows) {

@@ -8,8 +8,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <span>
-#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -23,7 +21,6 @@ struct FeedSlot {
   Block device;
   std::unique_ptr<Event> copied;    // The host side may be refilled, and the device side read.
   std::unique_ptr<Event> consumed;  // The device side may be overwritten.
-  std::vector<int64_t> ids;
   std::optional<Stream> consumer = std::nullopt;
   int64_t transfers = 0;
 };
@@ -34,10 +31,9 @@ class Feed : public std::enable_shared_from_this<Feed> {
   static absl::StatusOr<std::shared_ptr<Feed>> Create(Spec spec, std::shared_ptr<Device> device);
   ~Feed();
 
-  // A batch whose host block and ids may be filled. Waits for the slot's last copy, which bounds
+  // A batch whose host block may be filled. Waits for the slot's last copy, which bounds
   // the work in flight.
   absl::StatusOr<Batch> Lease(int64_t rows);
-  static std::span<int64_t> Ids(const Batch& batch) { return batch.slot_->ids; }
   // Starts the filled batch's copy, on the feed's own stream.
   absl::Status Send(const Batch& batch);
   // Hands a sent batch to the stream that will read it.

@@ -12,17 +12,23 @@
 
 namespace rollpack {
 
-// A fixed number of equal frames. A frame lives until the last row that names it leaves. Freed
-// places are reused first, so memory that is never needed is never touched.
+// A fixed number of equal frames, numbered from 1. A frame lives until the last row that names it
+// leaves. Freed places are reused first, so memory that is never needed is never touched. Frame 0
+// is all zeros, for padding.
 class FramePool {
  public:
   using Index = uint32_t;
+  static constexpr int64_t kIndexBytes = sizeof(Index);
 
+  // `memory` is zeroed, and holds `capacity` + 1 frames.
   FramePool(Memory memory, int64_t frame_bytes, int64_t capacity)
       : memory_(std::move(memory)), frame_bytes_(frame_bytes), capacity_(capacity) {}
 
   int64_t frame_bytes() const { return frame_bytes_; }
-  int64_t size() const { return std::ssize(holders_) - std::ssize(free_); }
+  int64_t capacity() const { return capacity_; }
+  // The highest index that has ever been used.
+  int64_t extent() const { return std::ssize(holders_) - 1; }
+  int64_t size() const { return extent() - std::ssize(free_); }
   int64_t room() const { return capacity_ - size(); }
   std::byte* data(Index frame) const { return memory_.get() + frame * frame_bytes_; }
 
@@ -51,11 +57,19 @@ class FramePool {
     if (--holders_[frame] == 0) free_.push_back(frame);
   }
 
+  // To rebuild a saved pool: set its extent, Hold each row's frames, and free the rest.
+  void SetExtent(int64_t extent) { holders_.resize(extent + 1); }
+  void FreeUnheld() {
+    for (auto frame = static_cast<Index>(extent()); frame > 0; --frame) {
+      if (holders_[frame] == 0) free_.push_back(frame);
+    }
+  }
+
  private:
   Memory memory_;
   int64_t frame_bytes_;
   int64_t capacity_;
-  std::vector<uint32_t> holders_;
+  std::vector<uint32_t> holders_ = {0};
   std::vector<Index> free_;
 };
 

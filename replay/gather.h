@@ -1,24 +1,89 @@
-// The copying loop under every batch.
+// The copying under every batch.
 #ifndef ROLLPACK_REPLAY_GATHER_H_
 #define ROLLPACK_REPLAY_GATHER_H_
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
+#include <cstring>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 namespace rollpack {
 
-// Copies `bytes` from `offset` past each source, to consecutive places from `to` on.
-void GatherColumn(std::span<const std::byte* const> sources, int64_t offset, int64_t bytes,
-                  std::byte* to);
+// Copies kPiece to 2 * kPiece bytes as two pieces of a constant size, which may overlap.
+template <int64_t kPiece>
+struct CopyInTwo {
+  int64_t bytes;
 
-// Asks for the start of a value that will be read soon.
-inline void Prefetch(const std::byte* start, int64_t bytes) {
+  [[gnu::always_inline]] void operator()(std::byte* to, const std::byte* from) const {
+    std::memcpy(to, from, kPiece);
+    std::memcpy(to + bytes - kPiece, from + bytes - kPiece, kPiece);
+  }
+};
+
+// Calls `use` with a function that copies `bytes`, which is 1 or more. Most fields are so short
+// that a call of memcpy would cost more than the copy.
+template <typename Use>
+[[gnu::always_inline]] inline void WithCopier(int64_t bytes, Use use) {
+  if (bytes > 128) {
+    use([bytes](std::byte* to, const std::byte* from) { std::memcpy(to, from, bytes); });
+  } else if (bytes > 64) {
+    use(CopyInTwo<64>{bytes});
+  } else if (bytes > 32) {
+    use(CopyInTwo<32>{bytes});
+  } else if (bytes > 16) {
+    use(CopyInTwo<16>{bytes});
+  } else if (bytes >= 8) {
+    use(CopyInTwo<8>{bytes});
+  } else if (bytes >= 4) {
+    use(CopyInTwo<4>{bytes});
+  } else if (bytes >= 2) {
+    use(CopyInTwo<2>{bytes});
+  } else {
+    use(CopyInTwo<1>{1});
+  }
+}
+
+[[gnu::always_inline]] inline void CopyBytes(std::byte* to, const std::byte* from, int64_t bytes) {
+  WithCopier(bytes, [&](auto copy) { copy(to, from); });
+}
+
+// memcpy of 64 bytes or more that neither reads the destination nor keeps it in the cache. Call
+// FinishCopiesPastCache before another thread or a device reads it.
+#ifdef __SSE2__
+inline void CopyPastCache(std::byte* to, const std::byte* from, int64_t bytes) {
+  constexpr int64_t kLine = 64;
+  int64_t at = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(to) % kLine);
+  std::memcpy(to, from, at);
+  for (; at + kLine <= bytes; at += kLine) {
+    __builtin_prefetch(from + at + 8 * kLine);
+    for (int64_t part = at; part < at + kLine; part += sizeof(__m128i)) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + part),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + part)));
+    }
+  }
+  std::memcpy(to + at, from + at, bytes - at);
+}
+inline void FinishCopiesPastCache() { _mm_sfence(); }
+#else
+inline void CopyPastCache(std::byte* to, const std::byte* from, int64_t bytes) {
+  std::memcpy(to, from, bytes);
+}
+inline void FinishCopiesPastCache() {}
+#endif
+
+// Asks for the start of a value that will be read soon. Always inlined: a call that only
+// prefetches has no effect that the compiler would keep.
+[[gnu::always_inline]] inline void Prefetch(const void* value, int64_t bytes) {
   constexpr int64_t kLine = 64;
   constexpr int64_t kMost = 256;  // From here on, the processor's own prefetcher follows.
+  const auto* const start = static_cast<const std::byte*>(value);
   const int64_t wanted = bytes < kMost ? bytes : kMost;
   for (int64_t at = 0; at < wanted; at += kLine) __builtin_prefetch(start + at);
   __builtin_prefetch(start + wanted - 1);
+  asm volatile("");
 }
 
 }  // namespace rollpack

@@ -38,6 +38,7 @@ double MemoryLimit() {
 
 absl::StatusOr<Memory> AllocatePages(int64_t bytes) {
   constexpr int64_t kHugePage = int64_t{2} << 20;
+  bytes = std::max<int64_t>(bytes, 1);
   void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {
     return absl::ResourceExhaustedError(

@@ -4,19 +4,19 @@
 #include <utility>
 
 #include "replay/deadline.h"
-#include "replay/feed.h"
 #include "schema/status.h"
 
 namespace rollpack {
 
-Prefetcher::Prefetcher(ReplayBuffer& buffer, int64_t size, int64_t depth)
-    : thread_([this, &buffer, size, depth](const std::stop_token& stop) {
-        Run(buffer, size, std::max<int64_t>(depth, 1), stop);
+Prefetcher::Prefetcher(ReplayBuffer& buffer, int64_t size, int64_t depth,
+                       std::optional<double> beta)
+    : buffer_(buffer), thread_([=, this](const std::stop_token& stop) {
+        Run(size, std::max<int64_t>(depth, 1), beta, stop);
       }) {}
 
 Prefetcher::~Prefetcher() { Stop(); }
 
-void Prefetcher::Run(ReplayBuffer& buffer, int64_t size, int64_t depth,
+void Prefetcher::Run(int64_t size, int64_t depth, std::optional<double> beta,
                      const std::stop_token& stop) {
   const std::stop_callback wake(stop, [&] {
     const std::lock_guard lock(mutex_);
@@ -28,7 +28,7 @@ void Prefetcher::Run(ReplayBuffer& buffer, int64_t size, int64_t depth,
     lock.unlock();
     absl::StatusOr<Batch> batch = stop.stop_requested()
                                       ? absl::OutOfRangeError("prefetching was stopped")
-                                      : buffer.Fetch(size, {}, stop);
+                                      : buffer_.Fetch(size, beta, {}, stop);
     lock.lock();
     if (batch.ok()) {
       ready_.push_back(*std::move(batch));
@@ -49,13 +49,15 @@ absl::StatusOr<Batch> Prefetcher::Next(Stream stream, Timeout timeout) {
   ready_.pop_front();
   lock.unlock();
   changed_.notify_all();
-  RETURN_IF_ERROR(Feed::Deliver(batch, stream));
+  RETURN_IF_ERROR(buffer_.Deliver(batch, stream));
   return batch;
 }
 
 void Prefetcher::Stop() {
   thread_.request_stop();
   if (thread_.joinable()) thread_.join();
+  const std::lock_guard lock(mutex_);
+  for (; !ready_.empty(); ready_.pop_back()) buffer_.PutBack(ready_.back());
 }
 
 }  // namespace rollpack

@@ -3,138 +3,247 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <limits>
 #include <utility>
 
+#include "replay/bits.h"
 #include "replay/gather.h"
 #include "replay/pages.h"
-#include "rollpack/env_spec.h"
 #include "schema/status.h"
 
 namespace rollpack {
 namespace {
 
-using FramePair = std::array<FramePool::Index, 2>;
+// How many rows ahead a row is prefetched. The frames that it names follow at half that.
+constexpr size_t kAhead = 16;
+// A batch of this size does not stay in the cache anyway, so its long values are written past it.
+constexpr int64_t kLargeBatch = int64_t{8} << 20;
+constexpr int64_t kLongValue = 1024;
 
-FramePair LoadPair(const std::byte* at) {
-  FramePair pair;
-  std::memcpy(pair.data(), at, sizeof(pair));
-  return pair;
+FramePool::Index FrameOf(const std::byte* row, const Layout::Place& place, int64_t frame) {
+  FramePool::Index index = 0;
+  std::memcpy(&index, row + place.offset + frame * FramePool::kIndexBytes, sizeof(index));
+  return index;
 }
 
-int64_t FrameCapacity(int64_t rows, int64_t frame_bytes, bool never_short) {
-  constexpr int64_t kGenerousBytes = int64_t{1} << 30;
-  const int64_t unshared = 2 * rows;
-  if (never_short) return unshared;
-  // A sixteenth more serves episodes of 16 steps or longer.
-  return std::min(unshared, std::max(rows + rows / 16 + 2, kGenerousBytes / frame_bytes));
+// A queue must never lose a row, so its pools hold a full store even if nothing is shared. So do
+// pools of up to 1 GiB. Larger ones hold a sixteenth more than one frame a row.
+double FrameCapacity(const ReplayOptions& options, const Layout& layout, const Layout::Pool& pool) {
+  const auto rows = static_cast<double>(options.capacity);
+  const auto per_row = static_cast<double>(pool.frames_per_row);
+  if (std::holds_alternative<Fifo>(options.sampler)) return rows * per_row;
+  const double in_a_gibibyte = 0x1p30 / static_cast<double>(layout.places[pool.field].frame_bytes);
+  return std::min(rows * per_row, std::max(rows * 17 / 16 + 2 * per_row, in_a_gibibyte));
 }
 
 }  // namespace
 
-absl::StatusOr<Store> Store::Create(const Spec& spec, int64_t capacity, bool never_short,
-                                    Device& device) {
-  std::vector<std::pair<size_t, size_t>> pairs;
-  std::vector<bool> paired(spec.size());
-  for (size_t i = 0; i < spec.size(); ++i) {
-    const std::optional<size_t> next = spec.Find(fields::kNextPrefix + spec[i].name);
-    if (!next || paired[i] || paired[*next]) continue;
-    if (spec[*next].shape != spec[i].shape || spec[*next].dtype != spec[i].dtype) continue;
-    pairs.emplace_back(i, *next);
-    paired[i] = paired[*next] = true;
+Store::Store(Layout layout) : layout_(std::move(layout)) {
+  for (size_t i = 0; i < layout_.places.size(); ++i) {
+    const Layout::Place& place = layout_.places[i];
+    if (!place.pool) inline_.push_back({i, place.offset, place.frame_bytes});
   }
+}
 
-  Store store;
-  store.row_bytes_ = std::ssize(pairs) * static_cast<int64_t>(sizeof(FramePair));
-  for (size_t i = 0; i < spec.size(); ++i) {
-    if (paired[i]) continue;
-    store.plain_.push_back({i, store.row_bytes_, spec[i].bytes()});
-    store.row_bytes_ += spec[i].bytes();
-  }
-
+absl::Status Store::CheckFits(const ReplayOptions& options) {
   constexpr int64_t kBookkeeping = 32;  // A row's entries in the ring, the window and the sampler.
+  const Layout layout(options.spec);
   double bytes =
-      static_cast<double>(capacity) * static_cast<double>(store.row_bytes_ + kBookkeeping);
-  for (const auto& [field, next] : pairs) {
-    const int64_t frame = spec[field].bytes();
-    bytes += static_cast<double>(FrameCapacity(capacity, frame, never_short)) *
-             static_cast<double>(frame);
+      static_cast<double>(options.capacity) * static_cast<double>(layout.row_bytes + kBookkeeping);
+  double most_frames = 0;
+  for (const Layout::Pool& pool : layout.pools) {
+    const double frames = FrameCapacity(options, layout, pool);
+    bytes += frames * static_cast<double>(layout.places[pool.field].frame_bytes);
+    most_frames = std::max(most_frames, frames);
   }
-  RETURN_IF_ERROR(About(absl::StrCat("capacity ", capacity), CheckMemoryHolds(bytes)));
+  RETURN_IF_ERROR(About(absl::StrCat("capacity ", options.capacity), CheckMemoryHolds(bytes)));
+  constexpr int64_t kMost = std::numeric_limits<int32_t>::max() - 1;
+  if (options.capacity > kMost || most_frames > 2.0 * kMost) {
+    return Invalid("capacity ", options.capacity, ": a buffer holds at most ", kMost,
+                   " rows, and twice as many frames");
+  }
+  return absl::OkStatus();
+}
 
-  ASSIGN_OR_RETURN(store.rows_, device.AllocateHost(capacity * store.row_bytes_));
-  for (const auto& [field, next] : pairs) {
-    const int64_t frame = spec[field].bytes();
-    const int64_t frames = FrameCapacity(capacity, frame, never_short);
-    ASSIGN_OR_RETURN(Memory memory, device.AllocateHost(frames * frame));
-    const auto offset = static_cast<int64_t>(store.shared_.size() * sizeof(FramePair));
-    store.shared_.push_back({field, next, offset, FramePool(std::move(memory), frame, frames)});
+absl::StatusOr<Store> Store::Create(const ReplayOptions& options) {
+  RETURN_IF_ERROR(CheckFits(options));
+  Store store{Layout(options.spec)};
+  const Layout& layout = store.layout_;
+  Device& device = *options.device;
+  ASSIGN_OR_RETURN(store.rows_, device.AllocateHost((options.capacity + 1) * layout.row_bytes));
+  for (const Layout::Pool& pool : layout.pools) {
+    const int64_t bytes = layout.places[pool.field].frame_bytes;
+    const auto frames = static_cast<int64_t>(FrameCapacity(options, layout, pool));
+    ASSIGN_OR_RETURN(Memory memory, device.AllocateHost((frames + 1) * bytes));
+    store.pools_.emplace_back(std::move(memory), bytes, frames);
   }
   return store;
 }
 
-bool Store::HasRoom() const {
-  return std::ranges::all_of(shared_, [](const Shared& pair) { return pair.frames.room() >= 2; });
-}
-
-void Store::Write(int64_t slot, std::span<const Column> columns, int64_t row, int64_t previous) {
-  std::byte* const to = Row(slot);
-  for (const Plain& plain : plain_) {
-    std::memcpy(to + plain.offset, columns[plain.field][row], plain.bytes);
-  }
-  for (Shared& shared : shared_) {
-    const std::byte* const value = columns[shared.field][row];
-    const FramePool::Index last = previous < 0 ? 0 : LoadPair(Row(previous) + shared.offset)[1];
-    const bool continues = previous >= 0 && shared.frames.Equals(last, value);
-    const FramePair pair = {continues ? shared.frames.Hold(last) : shared.frames.Add(value),
-                            shared.frames.Add(columns[shared.next_field][row])};
-    std::memcpy(to + shared.offset, pair.data(), sizeof(pair));
-  }
-}
-
-void Store::Erase(int64_t slot) {
-  for (Shared& shared : shared_) {
-    for (const FramePool::Index frame : LoadPair(Row(slot) + shared.offset)) {
-      shared.frames.Release(frame);
-    }
-  }
-}
-
-void Store::Gather(std::span<const int64_t> slots, const Block& to) const {
-  // Few enough rows that what is prefetched for them is still in the cache when it is read.
-  constexpr int64_t kChunk = 64;
-  std::array<const std::byte*, kChunk> rows{};
-  std::array<const std::byte*, kChunk> frames{};
-  std::array<const std::byte*, kChunk> next_frames{};
-  for (int64_t first = 0; first < std::ssize(slots); first += kChunk) {
-    const size_t count = std::min(kChunk, std::ssize(slots) - first);
-    for (size_t i = 0; i < count; ++i) {
-      rows[i] = Row(slots[first + i]);
-      Prefetch(rows[i], row_bytes_);
-    }
-    for (const Shared& shared : shared_) {
-      const int64_t bytes = shared.frames.frame_bytes();
-      for (size_t i = 0; i < count; ++i) {
-        const FramePair pair = LoadPair(rows[i] + shared.offset);
-        frames[i] = shared.frames.data(pair[0]);
-        next_frames[i] = shared.frames.data(pair[1]);
-        Prefetch(frames[i], bytes);
-        Prefetch(next_frames[i], bytes);
-      }
-      GatherColumn({frames.data(), count}, 0, bytes, to.data(shared.field) + first * bytes);
-      GatherColumn({next_frames.data(), count}, 0, bytes,
-                   to.data(shared.next_field) + first * bytes);
-    }
-    for (const Plain& plain : plain_) {
-      GatherColumn({rows.data(), count}, plain.offset, plain.bytes,
-                   to.data(plain.field) + first * plain.bytes);
-    }
-  }
-}
-
 int64_t Store::bytes_in_use(int64_t rows) const {
-  int64_t bytes = rows * row_bytes_;
-  for (const Shared& shared : shared_) bytes += shared.frames.size() * shared.frames.frame_bytes();
+  int64_t bytes = rows * layout_.row_bytes;
+  for (const FramePool& pool : pools_) bytes += pool.size() * pool.frame_bytes();
   return bytes;
+}
+
+bool Store::PoolsHaveRoom() const {
+  for (size_t i = 0; i < pools_.size(); ++i) {
+    if (pools_[i].room() < layout_.pools[i].frames_per_row) return false;
+  }
+  return true;
+}
+
+void Store::Write(int64_t slot, std::span<const Column> columns, int64_t row, int64_t count) {
+  constexpr int64_t kBytesAhead = 2048;
+  const int64_t row_bytes = layout_.row_bytes;
+  for (int64_t at = 0; at < std::min(count * row_bytes, 2 * kBytesAhead); at += 64) {
+    __builtin_prefetch(Row(slot) + kBytesAhead + at, /*for writing*/ 1);
+  }
+  for (const Inline& field : inline_) {
+    const Column column = columns[field.field];
+    std::byte* const to = Row(slot) + field.offset;
+    WithCopier(field.bytes, [&](auto copy) {
+      for (int64_t i = 0; i < count; ++i) copy(to + i * row_bytes, column[row + i]);
+    });
+  }
+}
+
+void Store::WriteFrames(int64_t slot, std::span<const Column> columns, int64_t row,
+                        std::span<const int64_t> earlier) {
+  for (size_t pool = 0; pool < pools_.size(); ++pool)
+    WriteToPool(pool, Row(slot), columns, row, earlier);
+}
+
+void Store::WriteToPool(size_t pool, std::byte* to, std::span<const Column> columns, int64_t row,
+                        std::span<const int64_t> earlier) {
+  FramePool& frames = pools_[pool];
+  const auto& [field, next_field, frames_per_row] = layout_.pools[pool];
+  const Layout::Place& place = layout_.places[field];
+  const Layout::Place& next = layout_.places[next_field.value_or(field)];
+  // Writes frame k of a field. `same` is a frame that is known to equal it, or 0.
+  const auto put = [&](const Layout::Place& at, int64_t k, const std::byte* value,
+                       FramePool::Index same) {
+    // An episode's first stack usually repeats one frame.
+    if (same == 0 && k > 0 && frames.Equals(FrameOf(to, at, k - 1), value)) {
+      same = FrameOf(to, at, k - 1);
+    }
+    const FramePool::Index index = same == 0 ? frames.Add(value) : frames.Hold(same);
+    std::memcpy(to + at.offset + k * FramePool::kIndexBytes, &index, sizeof(index));
+  };
+  const auto if_equal = [&](FramePool::Index candidate, const std::byte* value) {
+    return frames.Equals(candidate, value) ? candidate : 0;
+  };
+
+  // A row starts with its predecessor's successor, or else with its stack moved on by one frame.
+  const int64_t shift = next_field ? 0 : 1;
+  for (int64_t k = 0; k < place.frames; ++k) {
+    const std::byte* const value = columns[field][row] + k * place.frame_bytes;
+    FramePool::Index same = 0;
+    for (size_t i = 0; i < earlier.size() && same == 0 && k + shift < place.frames; ++i) {
+      same = if_equal(FrameOf(Row(earlier[i]), next, k + shift), value);
+    }
+    put(place, k, value, same);
+  }
+  for (int64_t k = 0; next_field && k < place.frames; ++k) {
+    const std::byte* const value = columns[*next_field][row] + k * place.frame_bytes;
+    put(next, k, value, k + 1 < place.frames ? if_equal(FrameOf(to, place, k + 1), value) : 0);
+  }
+}
+
+template <typename Visit>
+void Store::ForEachFrame(int64_t slot, Visit visit) {
+  for (const Layout::Place& place : layout_.places) {
+    for (int64_t k = 0; place.pool && k < place.frames; ++k) {
+      visit(pools_[*place.pool], FrameOf(Row(slot), place, k));
+    }
+  }
+}
+
+void Store::ReleaseFrames(int64_t slot) {
+  ForEachFrame(slot, [](FramePool& pool, FramePool::Index frame) { pool.Release(frame); });
+}
+
+void Store::Gather(std::span<const int64_t> slots, std::span<const Fetch> fetches) {
+  simple_.clear();
+  encoded_.clear();
+  int64_t batch_bytes = 0;
+  for (const Fetch& fetch : fetches) {
+    const Layout::Place& place = layout_.places[fetch.field];
+    batch_bytes += std::ssize(slots) * place.frames * place.plain_frame_bytes();
+    if (place.pool || place.bits || place.frame_bytes >= kLongValue) {
+      encoded_.push_back(fetch);
+    } else {
+      simple_.push_back({fetch.field, place.offset, place.frame_bytes, fetch.to});
+    }
+  }
+  const bool past_cache = batch_bytes >= kLargeBatch;
+  // Copies of what the loop reads, which the compiler must otherwise load after every store.
+  const std::span<const Inline> simple = simple_;
+  const std::span<const Fetch> encoded = encoded_;
+  const std::byte* const rows = rows_.get();
+  const int64_t row_bytes = layout_.row_bytes;
+
+  for (size_t i = 0; i < std::min(kAhead, slots.size()); ++i) Prefetch(Row(slots[i]), row_bytes);
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (i + kAhead < slots.size()) Prefetch(rows + slots[i + kAhead] * row_bytes, row_bytes);
+    const std::byte* const row = rows + slots[i] * row_bytes;
+    for (const Inline& field : simple)
+      CopyBytes(field.to + i * field.bytes, row + field.offset, field.bytes);
+    for (const Fetch& fetch : encoded) {
+      const Layout::Place& place = layout_.places[fetch.field];
+      if (place.pool && i + kAhead / 2 < slots.size()) {
+        const std::byte* const soon = Row(slots[i + kAhead / 2]);
+        Prefetch(pools_[*place.pool].data(FrameOf(soon, place, 0)), place.frame_bytes);
+      }
+      GatherEncoded(row, place, fetch.to + i * place.frames * place.plain_frame_bytes(),
+                    past_cache);
+    }
+  }
+  if (past_cache) FinishCopiesPastCache();
+}
+
+void Store::GatherEncoded(const std::byte* row, const Layout::Place& place, std::byte* to,
+                          bool past_cache) const {
+  const int64_t bytes = place.plain_frame_bytes();
+  for (int64_t k = 0; k < place.frames; ++k, to += bytes) {
+    const std::byte* const from =
+        place.pool ? pools_[*place.pool].data(FrameOf(row, place, k)) : row + place.offset;
+    if (place.pool && k + 1 < place.frames) {
+      Prefetch(pools_[*place.pool].data(FrameOf(row, place, k + 1)), place.frame_bytes);
+    }
+    if (place.bits) {
+      UnpackBits(from, place.frame_elements, place.dtype, to);
+    } else if (past_cache && bytes >= kLongValue) {
+      CopyPastCache(to, from, bytes);
+    } else {
+      CopyBytes(to, from, bytes);
+    }
+  }
+}
+
+void Store::Save(const Ring& ring, ArchiveWriter& out) const {
+  for (const FramePool& pool : pools_) {
+    out.Integer(pool.extent());
+    out.Bytes(pool.data(1), pool.extent() * pool.frame_bytes());
+  }
+  for (int64_t slot = 0; slot < ring.capacity(); ++slot) {
+    if (ring.IdAt(slot) != kNoRow) out.Bytes(Row(slot), layout_.row_bytes);
+  }
+}
+
+void Store::Load(const Ring& ring, ArchiveReader& in) {
+  for (FramePool& pool : pools_) {
+    pool.SetExtent(in.Integer(0, pool.capacity()));
+    in.Bytes(pool.data(1), pool.extent() * pool.frame_bytes());
+  }
+  for (int64_t slot = 0; slot < ring.capacity() && in.ok(); ++slot) {
+    if (ring.IdAt(slot) == kNoRow) continue;
+    in.Bytes(Row(slot), layout_.row_bytes);
+    ForEachFrame(slot, [&](FramePool& pool, FramePool::Index frame) {
+      if (in.Require(frame >= 1 && frame <= pool.extent())) pool.Hold(frame);
+    });
+  }
+  for (FramePool& pool : pools_) pool.FreeUnheld();
 }
 
 }  // namespace rollpack

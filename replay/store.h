@@ -8,53 +8,77 @@
 
 #include <absl/status/statusor.h>
 
+#include "replay/archive.h"
 #include "replay/frame_pool.h"
-#include "rollpack/block.h"
-#include "rollpack/rows.h"
+#include "replay/layout.h"
+#include "replay/ring.h"
+#include "rollpack/replay_options.h"
 
 namespace rollpack {
 
-// Packed rows in numbered slots, in the device's host memory. A field `X` and its successor
-// `next_X` live in a frame pool, and the row holds their indices. Single-threaded.
+// Packed rows in numbered slots, and the frames that they share, in the device's host memory.
+// The slot after the last reads as zeros, for padding. Single-threaded.
 class Store {
  public:
-  // With `never_short`, the frame pools hold a full store even if no row shares a frame. Otherwise
-  // large ones hold a little over one frame a row, and the owner makes room when they fill.
-  static absl::StatusOr<Store> Create(const Spec& spec, int64_t capacity, bool never_short,
-                                      Device& device);
+  // One field of some rows, to be written as a plain array.
+  struct Fetch {
+    size_t field;
+    std::byte* to;
+  };
 
-  // Whether the frame pools can take one more row.
-  bool HasRoom() const;
-  // Fills an empty slot from one row of `columns`. `previous` is the slot of the stream's last
-  // row, or negative; a frame is shared with it only if the bytes are equal.
-  void Write(int64_t slot, std::span<const Column> columns, int64_t row, int64_t previous);
-  void Erase(int64_t slot);
-  // Writes the rows, field by field, into the first fields of a host block.
-  void Gather(std::span<const int64_t> slots, const Block& to) const;
+  // Fails, with the bytes needed, if this machine could not hold a full store.
+  static absl::Status CheckFits(const ReplayOptions& options);
+  static absl::StatusOr<Store> Create(const ReplayOptions& options);
 
+  const Layout& layout() const { return layout_; }
   int64_t bytes_in_use(int64_t rows) const;
 
+  // Whether the frame pools can take one more row. In a queue they always can.
+  bool HasRoom() const { return pools_.empty() || PoolsHaveRoom(); }
+  // Together these fill empty slots from stored columns: `count` rows' own bytes, and one row's
+  // frames. `earlier` are the slots of rows that it may continue; a frame is shared with one of
+  // them only if the bytes are equal.
+  void Write(int64_t slot, std::span<const Column> columns, int64_t row, int64_t count);
+  void WriteFrames(int64_t slot, std::span<const Column> columns, int64_t row,
+                   std::span<const int64_t> earlier);
+  void Erase(int64_t slot) {
+    if (!pools_.empty()) ReleaseFrames(slot);
+  }
+  void Gather(std::span<const int64_t> slots, std::span<const Fetch> fetches);
+
+  // `ring` says which slots are in use. Load needs an empty store.
+  void Save(const Ring& ring, ArchiveWriter& out) const;
+  void Load(const Ring& ring, ArchiveReader& in);
+
  private:
-  struct Plain {
+  // A field that lies in the row.
+  struct Inline {
     size_t field;
     int64_t offset;
     int64_t bytes;
-  };
-  // The row holds the index of `field`'s frame at `offset`, then that of `next_field`'s.
-  struct Shared {
-    size_t field;
-    size_t next_field;
-    int64_t offset;
-    FramePool frames;
+    std::byte* to = nullptr;
   };
 
-  Store() = default;
-  std::byte* Row(int64_t slot) const { return rows_.get() + slot * row_bytes_; }
+  explicit Store(Layout layout);
 
-  std::vector<Plain> plain_;
-  std::vector<Shared> shared_;
-  int64_t row_bytes_ = 0;
+  std::byte* Row(int64_t slot) const { return rows_.get() + slot * layout_.row_bytes; }
+  bool PoolsHaveRoom() const;
+  void ReleaseFrames(int64_t slot);
+  void WriteToPool(size_t pool, std::byte* to, std::span<const Column> columns, int64_t row,
+                   std::span<const int64_t> earlier);
+  void GatherEncoded(const std::byte* row, const Layout::Place& place, std::byte* to,
+                     bool past_cache) const;
+  template <typename Visit>
+  void ForEachFrame(int64_t slot, Visit visit);
+
+  Layout layout_;
   Memory rows_;
+  std::vector<FramePool> pools_;
+  std::vector<Inline> inline_;
+
+  // Scratch for Gather: the fetches that are one short copy, and the others.
+  std::vector<Inline> simple_;
+  std::vector<Fetch> encoded_;
 };
 
 }  // namespace rollpack

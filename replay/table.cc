@@ -1,148 +1,277 @@
 #include "replay/table.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <utility>
 
+#include "replay/uniform_sampler.h"
+#include "rollpack/batch.h"
 #include "schema/status.h"
 
 namespace rollpack {
 namespace {
 
-constexpr int64_t kMaxCapacity = (int64_t{1} << 31) - 1;
+// From a list with an entry for each row, or one for all.
+template <typename T>
+T ForRow(std::span<const T> values, int64_t row) {
+  return values[values.size() > 1 ? row : 0];
+}
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Table>> Table::Create(const ReplayOptions& options) {
-  if (options.capacity < 1 || options.capacity > kMaxCapacity) {
-    return Invalid("capacity: got ", options.capacity, ", expected 1 to ", kMaxCapacity, " rows");
-  }
-  std::vector<Field> fields = options.spec.fields();
-  int64_t length = 1;
-  if (const auto* rollout = std::get_if<Rollout>(&options.window)) {
-    length = rollout->length;
-    if (length < 1 || length > options.capacity) {
-      return Invalid("window length: got ", length, ", expected 1 to the capacity, ",
-                     options.capacity);
-    }
-    for (Field& field : fields) field.shape.insert(field.shape.begin(), length);
-  }
-  ASSIGN_OR_RETURN(Spec batch_spec, Spec::Create(std::move(fields)));
-  ASSIGN_OR_RETURN(Store store,
-                   Store::Create(options.spec, options.capacity,
-                                 std::holds_alternative<Fifo>(options.sampler), *options.device));
-  return std::unique_ptr<Table>(
-      new Table(options, length, std::move(batch_spec), std::move(store)));
+  if (options.spec.size() == 0) return Invalid("a buffer needs at least one field");
+  ASSIGN_OR_RETURN(Assembler assembler, Assembler::Create(options.spec, options.window));
+  ASSIGN_OR_RETURN(Store store, Store::Create(options));
+  return std::unique_ptr<Table>(new Table(options, std::move(assembler), std::move(store)));
 }
 
-Table::Table(const ReplayOptions& options, int64_t length, Spec batch_spec, Store store)
-    : spec_(options.spec),
-      batch_spec_(std::move(batch_spec)),
-      is_queue_(std::holds_alternative<Fifo>(options.sampler)),
-      ring_(options.capacity),
+Table::Table(const ReplayOptions& options, Assembler assembler, Store store)
+    : options_(options),
+      assembler_(std::move(assembler)),
+      ring_(options.capacity, std::holds_alternative<Fifo>(options.sampler)),
       store_(std::move(store)),
-      window_(ring_, length),
-      sampler_(Sampler::Create(options.sampler, ring_, options.seed)) {}
-
-absl::Status Table::CheckRows(const Rows& rows) const {
-  if (rows.count < 0) return Invalid("got ", rows.count, " rows");
-  if (rows.columns.size() != spec_.size()) {
-    return Invalid("got ", rows.columns.size(), " columns for ", spec_.size(), " fields");
+      window_(ring_, WindowShape::Of(options.window)) {
+  if (std::holds_alternative<Fifo>(options.sampler)) {
+    sampler_ = std::make_unique<FifoSampler>(options.capacity);
+    holds_.resize(options.capacity);
+  } else if (const auto* prioritized = std::get_if<Prioritized>(&options.sampler)) {
+    sampler_ = std::make_unique<PrioritizedSampler>(*prioritized, options.capacity, options.seed);
+  } else if (std::holds_alternative<std::monostate>(options.window)) {
+    sampler_ = std::make_unique<UniformRowSampler>(ring_, options.seed);
+  } else {
+    sampler_ = std::make_unique<UniformSampler>(options.capacity, options.seed);
   }
-  for (size_t i = 0; i < spec_.size() && rows.count > 0; ++i) {
-    if (rows.columns[i].data == nullptr) return FieldError(spec_[i].name, "is missing");
+  queue_ = dynamic_cast<FifoSampler*>(sampler_.get());
+  prioritized_ = dynamic_cast<PrioritizedSampler*>(sampler_.get());
+}
+
+absl::Status Table::CheckPriorities(std::span<const double> priorities, int64_t rows) const {
+  if (prioritized_ == nullptr) return Invalid("priorities: the sampler is not Prioritized");
+  if (priorities.size() != 1 && std::ssize(priorities) != rows) {
+    return Invalid("priorities: got ", priorities.size(), " for ", rows, " rows");
+  }
+  return PrioritizedSampler::CheckPriorities(std::get<Prioritized>(options_.sampler), priorities);
+}
+
+absl::StatusOr<StoredColumns> Table::Prepare(const Rows& rows) const {
+  const Spec& spec = options_.spec;
+  if (rows.count < 0) return Invalid("got ", rows.count, " rows");
+  if (rows.columns.size() != spec.size()) {
+    return Invalid("got ", rows.columns.size(), " columns for ", spec.size(), " fields");
+  }
+  bool follows_streams = !std::holds_alternative<std::monostate>(options_.window);
+  for (size_t i = 0; i < spec.size() && rows.count > 0; ++i) {
+    if (rows.columns[i].data == nullptr) return FieldError(spec[i].name, "is missing");
+    follows_streams = follows_streams || spec[i].stack > 0;
   }
   if (rows.streams.size() > 1 && std::ssize(rows.streams) != rows.count) {
     return Invalid("streams: got ", rows.streams.size(), " for ", rows.count, " rows");
   }
-  if (rows.streams.empty() && rows.count > 1 && window_.length() > 1) {
-    return Invalid("streams: a window needs to know which environment each row comes from");
+  if (rows.streams.empty() && rows.count > 1 && follows_streams) {
+    return Invalid("streams: a window or a stack needs to know which environment each row is ",
+                   "from; give a number for each row, or one number for one trajectory");
   }
-  if (is_queue_ && rows.count > ring_.capacity()) {
-    return Invalid("cannot add ", rows.count, " rows to a queue of capacity ", ring_.capacity());
+  if (queue_ != nullptr && rows.count > options_.capacity) {
+    return Invalid("cannot add ", rows.count, " rows to a queue of capacity ", options_.capacity);
   }
-  return absl::OkStatus();
-}
-
-absl::Status Table::CheckSample(int64_t count) const {
-  if (count < 1) return Invalid("a batch needs a size of 1 or more, got ", count);
-  if (is_queue_ && count > ring_.capacity() / window_.length()) {
-    return Invalid("a queue of capacity ", ring_.capacity(), " can never fill a batch of ", count,
-                   window_.length() > 1 ? absl::StrCat(" x ", window_.length()) : "", " rows");
-  }
-  return absl::OkStatus();
+  if (!rows.priorities.empty()) RETURN_IF_ERROR(CheckPriorities(rows.priorities, rows.count));
+  return StoredColumns::Encode(spec, store_.layout(), rows);
 }
 
 Table::Room Table::MakeRoom(int64_t rows, int64_t wanted) {
-  if (!is_queue_ || ring_.room() >= rows) return Room::kNow;
-  if (CanSample(std::max<int64_t>(wanted, 1))) return Room::kAfterSample;
-  if (ring_.room() + window_.waiting_rows() < rows) return Room::kNever;
-  while (ring_.room() < rows) counts_.stalled += DropWaitingRows(window_.StalestStream());
-  return Room::kNow;
+  if (queue_ == nullptr || ring_.room() >= rows) return Room::kNow;
+  if (queue_->has_lent() || CanSample(std::max<int64_t>(wanted, 1))) return Room::kAfterSample;
+  if (ring_.room() + std::ssize(orphans_) + window_.waiting_rows() < rows) return Room::kNever;
+  for (; ring_.room() < rows && !orphans_.empty(); orphans_.pop_back()) {
+    Release(orphans_.back(), counts_.stalled);
+  }
+  while (ring_.room() < rows && window_.waiting_rows() > 0) {
+    for (const int64_t id : window_.Close(window_.StalestStream())) {
+      Release(ring_.SlotOf(id), counts_.stalled);
+    }
+  }
+  Recount();
+  return ring_.room() >= rows ? Room::kNow : Room::kNever;
 }
 
-void Table::Add(const Rows& rows, std::span<int64_t> ids) {
+void Table::Add(const Rows& rows, const StoredColumns& stored, std::span<int64_t> ids) {
+  const bool stands_alone =
+      std::holds_alternative<std::monostate>(options_.window) && store_.layout().pools.empty();
+  if (stands_alone && queue_ == nullptr && prioritized_ == nullptr) {
+    AddInBulk(rows.count, stored, ids);
+    return;
+  }
   for (int64_t row = 0; row < rows.count; ++row) {
-    while (ring_.room() == 0 || !store_.HasRoom()) {
-      sampler_->Withdraw(ring_.oldest());
-      Erase(ring_.oldest());
+    while (queue_ == nullptr && (ring_.room() == 0 || !store_.HasRoom())) {
+      const int64_t oldest = ring_.SlotOf(ring_.oldest());
+      sampler_->Withdraw(oldest);
+      Erase(oldest);
       ++counts_.evicted;
     }
-    const int64_t stream =
-        rows.streams.empty() ? 0 : rows.streams[rows.streams.size() > 1 ? row : 0];
-    const int64_t previous = window_.Last(stream);
     const int64_t id = ring_.Claim();
-    store_.Write(ring_.SlotOf(id), rows.columns, row,
-                 previous == kNoRow ? kNoRow : ring_.SlotOf(previous));
-    if (const int64_t first = window_.Append(stream, id); first != kNoRow) {
-      sampler_->Offer(first);
-      ++counts_.windows_completed;
-    }
+    const int64_t slot = ring_.SlotOf(id);
     if (!ids.empty()) ids[row] = id;
+    store_.Write(slot, stored.columns(), row, 1);
+    if (!rows.priorities.empty()) {
+      prioritized_->SetPriority(slot, ForRow(rows.priorities, row));
+    } else if (prioritized_ != nullptr) {
+      prioritized_->SetDefaultPriority(slot);
+    }
+    if (queue_ != nullptr) holds_[slot] = {.covered = 0, .count = stands_alone ? 0U : 1U};
+    if (stands_alone) {
+      Complete({&id, 1});
+    } else {
+      Continue(rows, stored, row, id);
+    }
   }
   counts_.added += rows.count;
+  Recount();
+}
+
+void Table::AddInBulk(int64_t count, const StoredColumns& stored, std::span<int64_t> ids) {
+  constexpr int64_t kRun = 16;  // Few enough rows to stay in the cache from field to field.
+  std::iota(ids.begin(), ids.end(), ring_.head());
+  for (int64_t row = 0; row < count;) {
+    const int64_t slot = ring_.SlotOf(ring_.head());
+    const int64_t run = std::min({kRun, count - row, ring_.capacity() - slot});
+    store_.Write(slot, stored.columns(), row, run);
+    counts_.evicted += ring_.Overwrite(run);
+    row += run;
+  }
+  counts_.added += count;
+  counts_.windows_completed += count;
+  Recount();
+}
+
+void Table::Continue(const Rows& rows, const StoredColumns& stored, int64_t row, int64_t id) {
+  Window::Stream& stream = window_.Open(rows.streams.empty() ? 0 : ForRow(rows.streams, row));
+  // With no streams named, a row may continue the one before, or its place in the last add.
+  std::array<int64_t, 2> earlier{};
+  size_t known = 0;
+  for (const int64_t other : {rows.streams.empty() ? id - rows.count : kNoRow, stream.last}) {
+    if (ring_.Contains(other)) earlier[known++] = ring_.SlotOf(other);
+  }
+  store_.WriteFrames(ring_.SlotOf(id), stored.columns(), row, {earlier.data(), known});
+  window_.Append(
+      stream, id, assembler_.EndsEpisode(rows.columns, row),
+      [&](std::span<const int64_t> window) { Complete(window); },
+      [&](int64_t passed) {
+        if (queue_ != nullptr) Release(ring_.SlotOf(passed), counts_.skipped);
+      });
+}
+
+void Table::Complete(std::span<const int64_t> window) {
+  sampler_->Offer(ring_.SlotOf(window.front()));
+  ++counts_.windows_completed;
+  if (queue_ == nullptr) return;
+  for (const int64_t id : window) {
+    Hold& hold = holds_[ring_.SlotOf(id)];
+    hold.covered = 1;
+    ++hold.count;
+  }
 }
 
 void Table::CloseStream(int64_t stream) {
-  if (is_queue_) {
-    counts_.unfinished += DropWaitingRows(stream);
-  } else {
-    window_.Close(stream);  // Its rows stay until they are evicted in their turn.
+  for (const int64_t id : window_.Close(stream)) {
+    // Elsewhere than in a queue, the rows stay until they are evicted in their turn.
+    if (queue_ != nullptr) Release(ring_.SlotOf(id), counts_.unfinished);
   }
+  Recount();
 }
 
-void Table::Sample(std::span<int64_t> ids, const Block& to) {
-  sampler_->Draw(ids);
-  const size_t length = window_.length();
-  row_ids_.resize(ids.size() * length);
-  for (size_t i = 0; i < ids.size(); ++i) {
-    window_.Expand(ids[i], std::span(row_ids_).subspan(i * length, length));
-  }
-  slots_.resize(row_ids_.size());
-  std::ranges::transform(row_ids_, slots_.begin(), [&](int64_t id) { return ring_.SlotOf(id); });
-  store_.Gather(slots_, to);
+absl::Status Table::CheckSample(int64_t count) const {
+  const WindowShape& shape = window_.shape();
+  // A window that ends with its episode may be one row long.
+  const int64_t rows = shape.ends_with_episode ? 1 : shape.length;
+  if (queue_ == nullptr || count <= options_.capacity / rows) return absl::OkStatus();
+  return Invalid("a queue of capacity ", options_.capacity, " can never fill a batch of ", count,
+                 rows > 1 ? absl::StrCat(" x ", rows) : "", " rows");
+}
+
+std::span<const int64_t> Table::RowsOf(std::span<const int64_t> firsts) {
+  if (window_.shape().length == 1) return firsts;
+  slots_.resize(firsts.size() * window_.shape().length);
+  window_.Expand(firsts, slots_);
+  return slots_;
+}
+
+void Table::Sample(std::optional<double> beta, const Block& to) {
+  firsts_.resize(to.rows());
+  sampler_->Draw(
+      {firsts_, to.values<double>(Batch::kProbabilities), to.values<float>(Batch::kWeights), beta});
+  std::ranges::transform(firsts_, to.values<int64_t>(Batch::kIds).begin(),
+                         [&](int64_t slot) { return ring_.IdAt(slot); });
+  assembler_.Fill(store_, RowsOf(firsts_), window_.padding(), to);
+  counts_.windows_sampled += to.rows();
   ++counts_.batches;
-  if (!is_queue_) return;
-  for (const int64_t id : row_ids_) Erase(id);
-  counts_.delivered += std::ssize(row_ids_);
+  Recount();
 }
 
-ReplayStats Table::stats() const {
-  ReplayStats stats = counts_;
-  stats.size = ring_.size();
-  stats.windows_ready = ready();
-  stats.bytes = store_.bytes_in_use(ring_.size());
-  return stats;
+void Table::Settle(std::span<const int64_t> ids, bool delivered) {
+  firsts_.resize(ids.size());
+  std::ranges::transform(ids, firsts_.begin(), [&](int64_t id) { return ring_.SlotOf(id); });
+  if (delivered) {
+    queue_->Consume(firsts_);
+    for (const int64_t slot : RowsOf(firsts_)) {
+      if (slot != window_.padding()) Release(slot, counts_.delivered);
+    }
+  } else {
+    queue_->PutBack(firsts_);
+    counts_.windows_sampled -= std::ssize(ids);
+  }
+  Recount();
 }
 
-void Table::Erase(int64_t id) {
-  store_.Erase(ring_.SlotOf(id));
-  ring_.Release(id);
+absl::Status Table::Get(std::span<const int64_t> ids, const Block& to) {
+  slots_.clear();
+  for (const int64_t id : ids) {
+    if (!ring_.Contains(id)) return Invalid("ids: row ", id, " is not in the buffer");
+    slots_.push_back(ring_.SlotOf(id));
+  }
+  std::vector<Store::Fetch> fetches;
+  fetches.reserve(options_.spec.size());
+  for (size_t i = 0; i < options_.spec.size(); ++i) fetches.push_back({i, to.data(i)});
+  store_.Gather(slots_, fetches);
+  std::ranges::copy(ids, to.values<int64_t>(Batch::kIds).begin());
+  return absl::OkStatus();
 }
 
-int64_t Table::DropWaitingRows(int64_t stream) {
-  const std::vector<int64_t> ids = window_.Close(stream);
-  for (const int64_t id : ids) Erase(id);
-  return std::ssize(ids);
+absl::Status Table::UpdatePriorities(std::span<const int64_t> ids,
+                                     std::span<const double> priorities) {
+  RETURN_IF_ERROR(CheckPriorities(priorities, std::ssize(ids)));
+  slots_.resize(ids.size());
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (ids[i] < 0 || ids[i] >= ring_.head())
+      return Invalid("ids: no row ever had the id ", ids[i]);
+    slots_[i] = ring_.Contains(ids[i]) ? ring_.SlotOf(ids[i]) : kNoRow;
+  }
+  for (int64_t i = 0; i < std::ssize(ids); ++i) {
+    if (slots_[i] == kNoRow) {
+      ++counts_.stale_updates;
+    } else {
+      prioritized_->SetPriority(slots_[i], ForRow(priorities, i));
+    }
+  }
+  return absl::OkStatus();
+}
+
+void Table::Release(int64_t slot, int64_t& loss) {
+  Hold& hold = holds_[slot];
+  if (--hold.count > 0) return;
+  ++(hold.covered != 0 ? counts_.delivered : loss);
+  Erase(slot);
+}
+
+void Table::Erase(int64_t slot) {
+  store_.Erase(slot);
+  ring_.Release(slot);
+}
+
+void Table::Recount() {
+  counts_.size = ring_.size();
+  counts_.windows_ready = sampler_->size();
 }
 
 }  // namespace rollpack

@@ -1,22 +1,30 @@
-// A store, a window and a sampler, kept in step. Single-threaded: the buffer locks and waits.
+// A store, a window and a sampler, kept in step.
 #ifndef ROLLPACK_REPLAY_TABLE_H_
 #define ROLLPACK_REPLAY_TABLE_H_
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
+#include "replay/assembler.h"
+#include "replay/fifo_sampler.h"
+#include "replay/prioritized_sampler.h"
 #include "replay/ring.h"
-#include "replay/sampler.h"
 #include "replay/store.h"
 #include "replay/window.h"
 #include "rollpack/replay_options.h"
 
 namespace rollpack {
 
+// Single-threaded: the buffer locks and waits. Only Prepare, CheckSample and batch_spec read
+// nothing that changes.
+//
+// In a queue a row leaves when nothing holds it. It is held by its stream until no later window
+// will include it, and by each complete window that includes it until that has been delivered.
 class Table {
  public:
   enum class Room : uint8_t {
@@ -25,44 +33,74 @@ class Table {
     kNever,        // Neither these rows nor that sample can go ahead without the other.
   };
 
+  // `options` have been checked, and have a device.
   static absl::StatusOr<std::unique_ptr<Table>> Create(const ReplayOptions& options);
 
-  // The fields of a batch, with the window's length as their first axis.
-  const Spec& batch_spec() const { return batch_spec_; }
-  bool is_queue() const { return is_queue_; }
+  const Spec& batch_spec() const { return assembler_.batch_spec(); }
+  // All counts but `bytes` and `batch_transfers`.
+  const ReplayStats& counts() const { return counts_; }
+  int64_t bytes() const { return store_.bytes_in_use(ring_.size()); }
 
-  absl::Status CheckRows(const Rows& rows) const;
-  absl::Status CheckSample(int64_t count) const;
-
+  // Checks rows, and does what work on them needs no lock.
+  absl::StatusOr<StoredColumns> Prepare(const Rows& rows) const;
   // If a queue is full but cannot fill a sample of `wanted` windows, drops the waiting rows of the
   // streams that have been silent longest.
   Room MakeRoom(int64_t rows, int64_t wanted);
-  // Needs checked rows and Room::kNow. `ids` is empty or receives the rows' ids.
-  void Add(const Rows& rows, std::span<int64_t> ids);
+  // Needs Room::kNow. `ids` is empty or receives the rows' ids.
+  void Add(const Rows& rows, const StoredColumns& stored, std::span<int64_t> ids);
   void CloseStream(int64_t stream);
 
-  int64_t ready() const { return sampler_->size(); }
+  absl::Status CheckSample(int64_t count) const;
   bool CanSample(int64_t count) const { return sampler_->CanDraw(count); }
-  // Chooses `to.rows()` windows, and writes their first ids and their rows.
-  void Sample(std::span<int64_t> ids, const Block& to);
+  // Chooses `to.rows()` windows, and fills a host block of batch_spec().
+  void Sample(std::optional<double> beta, const Block& to);
+  // A queue must be told what became of each sample.
+  void Settle(std::span<const int64_t> ids, bool delivered);
 
-  ReplayStats stats() const;
+  // Fills a host block of the stored fields.
+  absl::Status Get(std::span<const int64_t> ids, const Block& to);
+  absl::Status UpdatePriorities(std::span<const int64_t> ids, std::span<const double> priorities);
+
+  void Save(ArchiveWriter& out) const;
+  // Needs a new table, which must be thrown away unless `in` is still ok.
+  void Load(ArchiveReader& in);
 
  private:
-  Table(const ReplayOptions& options, int64_t length, Spec batch_spec, Store store);
-  void Erase(int64_t id);
-  int64_t DropWaitingRows(int64_t stream);
+  // Whether a row has been in a complete window, and how many things hold it.
+  struct Hold {
+    uint32_t covered : 1;
+    uint32_t count : 31;
+  };
 
-  Spec spec_;
-  Spec batch_spec_;
-  bool is_queue_;
+  Table(const ReplayOptions& options, Assembler assembler, Store store);
+  absl::Status CheckPriorities(std::span<const double> priorities, int64_t rows) const;
+  // For rows of which no window, frame pool or sampler keeps any record.
+  void AddInBulk(int64_t count, const StoredColumns& stored, std::span<int64_t> ids);
+  // Joins a new row to its stream: its shared frames, and its windows.
+  void Continue(const Rows& rows, const StoredColumns& stored, int64_t row, int64_t id);
+  void Complete(std::span<const int64_t> window);
+  // `loss` is the count that rises if the row leaves without having been in a window.
+  void Release(int64_t slot, int64_t& loss);
+  void Erase(int64_t slot);
+  std::span<const int64_t> RowsOf(std::span<const int64_t> firsts);
+  void RebuildHolds(ArchiveReader& in);
+  void Recount();
+
+  const ReplayOptions options_;
+  Assembler assembler_;
   Ring ring_;
   Store store_;
   Window window_;
   std::unique_ptr<Sampler> sampler_;
+  FifoSampler* queue_ = nullptr;               // The sampler, if it is of this kind.
+  PrioritizedSampler* prioritized_ = nullptr;  // Likewise.
+  std::vector<Hold> holds_;                    // For each slot of a queue.
+  std::vector<int64_t> orphans_;               // Slots whose streams ended with a load.
   ReplayStats counts_;
-  std::vector<int64_t> row_ids_;  // Scratch for Sample.
-  std::vector<int64_t> slots_;    // Likewise.
+
+  // Scratch.
+  std::vector<int64_t> firsts_;
+  std::vector<int64_t> slots_;
 };
 
 }  // namespace rollpack

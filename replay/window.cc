@@ -1,43 +1,65 @@
 #include "replay/window.h"
 
 #include <limits>
+#include <utility>
 
 namespace rollpack {
 
-Window::Window(const Ring& ring, int64_t length)
-    : ring_(ring), length_(length), next_(length > 1 ? ring.capacity() : 0) {}
-
-int64_t Window::Last(int64_t stream) const {
-  const auto found = streams_.find(stream);
-  return found != streams_.end() && ring_.Contains(found->second.last) ? found->second.last
-                                                                       : kNoRow;
-}
-
-int64_t Window::Append(int64_t stream, int64_t id) {
-  Stream& state = streams_[stream];
-  if (state.waiting == 0) {
-    state.first = id;
-  } else if (ring_.Contains(state.last)) {
-    next_[ring_.SlotOf(state.last)] = id;
+WindowShape WindowShape::Of(const WindowOptions& options) {
+  if (const auto* rollout = std::get_if<Rollout>(&options)) {
+    return {rollout->length, rollout->length, false};
   }
-  state.last = id;
-  ++waiting_rows_;
-  if (++state.waiting < length_) return kNoRow;
-  state.waiting = 0;
-  waiting_rows_ -= length_;
-  // Rows are evicted oldest first, so a window that still has its first row is whole.
-  return ring_.Contains(state.first) ? state.first : kNoRow;
+  if (const auto* steps = std::get_if<NStep>(&options)) return {steps->n, 1, true};
+  if (const auto* sequence = std::get_if<Sequence>(&options)) {
+    return {sequence->length, sequence->stride, true};
+  }
+  return {};
 }
 
-void Window::Expand(int64_t first, std::span<int64_t> ids) const {
-  for (size_t i = 0; i < ids.size(); ++i) ids[i] = i == 0 ? first : next_[ring_.SlotOf(ids[i - 1])];
+Window::Window(const Ring& ring, WindowShape shape)
+    : ring_(ring),
+      shape_(shape),
+      next_(shape.length > 1 ? ring.capacity() + 1 : 0, static_cast<int32_t>(padding())) {}
+
+Window::Stream& Window::Open(int64_t stream) {
+  // A caller may number every episode anew, so streams that have no rows left are forgotten.
+  constexpr int64_t kAlwaysKept = 1 << 16;
+  if (std::ssize(streams_) > 2 * ring_.size() + kAlwaysKept) {
+    std::erase_if(streams_, [&](const auto& entry) {
+      if (ring_.Contains(entry.second.last)) return false;
+      waiting_rows_ -= std::ssize(entry.second.waiting);
+      return true;
+    });
+  }
+  return streams_[stream];
+}
+
+void Window::Link(Stream& stream, int64_t id) {
+  const int64_t last = std::exchange(stream.last, id);
+  if (next_.empty()) return;
+  const auto slot = static_cast<int32_t>(ring_.SlotOf(id));
+  next_[slot] = static_cast<int32_t>(padding());
+  if (!stream.waiting.empty() && ring_.Contains(last)) next_[ring_.SlotOf(last)] = slot;
+}
+
+// All windows advance together, so that their cache misses overlap.
+void Window::Expand(std::span<const int64_t> firsts, std::span<int64_t> slots) const {
+  constexpr size_t kChunk = 64;
+  const size_t length = shape_.length;
+  for (size_t begin = 0; begin < firsts.size(); begin += kChunk) {
+    const size_t end = std::min(begin + kChunk, firsts.size());
+    for (size_t i = begin; i < end; ++i) slots[i * length] = firsts[i];
+    for (size_t t = 1; t < length; ++t) {
+      for (size_t i = begin; i < end; ++i) slots[i * length + t] = next_[slots[i * length + t - 1]];
+    }
+  }
 }
 
 int64_t Window::StalestStream() const {
   int64_t stalest = 0;
   int64_t oldest = std::numeric_limits<int64_t>::max();
   for (const auto& [stream, state] : streams_) {
-    if (state.waiting > 0 && state.last < oldest) {
+    if (!state.waiting.empty() && state.last < oldest) {
       stalest = stream;
       oldest = state.last;
     }
@@ -46,13 +68,22 @@ int64_t Window::StalestStream() const {
 }
 
 std::vector<int64_t> Window::Close(int64_t stream) {
-  const auto closed = streams_.extract(stream);
+  auto closed = streams_.extract(stream);
   if (closed.empty()) return {};
-  const Stream& state = closed.mapped();
-  waiting_rows_ -= state.waiting;
-  std::vector<int64_t> ids(ring_.Contains(state.first) ? state.waiting : 0);
-  Expand(state.first, ids);
-  return ids;
+  waiting_rows_ -= std::ssize(closed.mapped().waiting);
+  return std::move(closed.mapped().waiting);
+}
+
+void Window::Save(ArchiveWriter& out) const {
+  for (int64_t slot = 0; slot + 1 < std::ssize(next_); ++slot) {
+    if (ring_.IdAt(slot) != kNoRow) out.Integer(next_[slot]);
+  }
+}
+
+void Window::Load(ArchiveReader& in) {
+  for (int64_t slot = 0; slot + 1 < std::ssize(next_); ++slot) {
+    if (ring_.IdAt(slot) != kNoRow) next_[slot] = static_cast<int32_t>(in.Integer(0, padding()));
+  }
 }
 
 }  // namespace rollpack

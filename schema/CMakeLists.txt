@@ -1,6 +1,10 @@
 rollpack_library(schema SOURCES env_spec.cc files.cc spec.cc text.cc
   PUBLIC absl::status absl::statusor absl::strings)
 
+if(ROLLPACK_REPLAY_ONLY)
+  return()
+endif()
+
 # Generated code matches one exact flatc, so it is made at build time and stays private.
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 add_custom_command(OUTPUT ${generated}/wire_generated.h

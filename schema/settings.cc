@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
 #include "schema/status.h"
@@ -60,6 +61,8 @@ absl::Status ApplyOverride(const std::string& assignment, toml::table& table) {
   absl::StatusOr<toml::table> parsed = ParseToml("value = " + text, key);
   if (parsed.ok() && parsed->size() == 1) {
     parent->insert_or_assign(path.back(), std::move(*parsed->get("value")));
+  } else if (double number = 0; absl::SimpleAtod(text, &number)) {
+    parent->insert_or_assign(path.back(), number);  // Such as .001, which TOML forbids.
   } else {
     parent->insert_or_assign(path.back(), text);
   }

@@ -16,7 +16,7 @@ namespace rollpack {
 absl::StatusOr<toml::table> ParseToml(std::string_view text, const std::string& source);
 std::string FormatToml(const toml::node& node);
 
-// Applies "a.b=VALUE". VALUE is TOML, or else a bare string.
+// Applies "a.b=VALUE". VALUE is TOML, or else a number or a bare string.
 absl::Status ApplyOverride(const std::string& assignment, toml::table& table);
 
 // Each names `key` in its errors. A count may be written 1e6, and a real number 1.

@@ -53,6 +53,10 @@ absl::Status CheckField(const Field& field) {
     }
     bytes *= extent;
   }
+  if (field.stack != 0 && (field.shape.empty() || field.shape[0] != field.stack)) {
+    return FieldError(field.name, "stack=", field.stack, " needs that many frames on axis 0, got ",
+                      field.TypeString());
+  }
   return absl::OkStatus();
 }
 
@@ -110,7 +114,7 @@ absl::Status Spec::Expect(const Spec& other) const {
   for (const Field& field : fields_) {
     const std::optional<size_t> index = other.Find(field.name);
     if (!index) return FieldError(field.name, "is missing");
-    if (other[*index] != field) {
+    if (other[*index].shape != field.shape || other[*index].dtype != field.dtype) {
       return FieldError(field.name, "got ", other[*index].TypeString(), ", expected ",
                         field.TypeString());
     }

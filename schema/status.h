@@ -53,7 +53,10 @@ inline absl::Status About(const std::string& subject, const absl::Status& status
 
 // A failed system call. Pass `error` if anything may have changed errno since.
 inline absl::Status SystemError(const std::string& what, int error = errno) {
-  return absl::UnavailableError(absl::StrCat(what, ": ", std::generic_category().message(error)));
+  const absl::StatusCode code = error == ENOENT   ? absl::StatusCode::kNotFound
+                                : error == EACCES ? absl::StatusCode::kPermissionDenied
+                                                  : absl::StatusCode::kUnavailable;
+  return {code, absl::StrCat(what, ": ", std::generic_category().message(error))};
 }
 
 }  // namespace rollpack

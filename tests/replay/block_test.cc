@@ -39,7 +39,7 @@ TEST(Block, FieldsAreAlignedViewsOfOneAllocation) {
 
 TEST(Block, RefusesWhatCannotWork) {
   const std::shared_ptr<Device> cpu = Must(Device::Open("cpu"));
-  EXPECT_TRUE(Fails(Block::Create(OddSpec(), 0, cpu), "got 0"));
+  EXPECT_TRUE(Fails(Block::Create(OddSpec(), -1, cpu), "got -1"));
   EXPECT_TRUE(Fails(Block::Create(OddSpec(), 1L << 62, cpu), "but this machine allows",
                     absl::StatusCode::kResourceExhausted));
   EXPECT_TRUE(Fails(Must(Block::Create(OddSpec(), 2, cpu))
@@ -54,15 +54,14 @@ TEST(Device, NamesWhatItCannotOpen) {
 }
 
 TEST(Gather, CopiesExactlyTheBytesOfEverySize) {
-  std::vector<uint8_t> source(256);
+  std::vector<uint8_t> source(200);
   std::iota(source.begin(), source.end(), 0);
-  const auto* start = reinterpret_cast<const std::byte*>(source.data());
   for (int64_t bytes = 1; bytes <= 140; ++bytes) {
-    std::vector<uint8_t> to(2 * bytes + 1, 255);
-    GatherColumn(std::array{start + 100, start}, 3, bytes, reinterpret_cast<std::byte*>(to.data()));
+    std::vector<uint8_t> to(bytes + 2, 255);
+    CopyBytes(reinterpret_cast<std::byte*>(&to[1]), reinterpret_cast<std::byte*>(&source[3]),
+              bytes);
     std::vector<uint8_t> expected(to.size(), 255);
-    std::iota(expected.begin(), expected.begin() + bytes, 103);
-    std::iota(expected.begin() + bytes, expected.end() - 1, 3);
+    std::iota(expected.begin() + 1, expected.end() - 1, 3);
     ASSERT_EQ(to, expected) << bytes;
   }
 }

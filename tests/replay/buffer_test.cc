@@ -1,6 +1,6 @@
 #include <atomic>
 #include <future>
-#include <map>
+#include <numeric>
 
 #include "tests/replay/steps.h"
 
@@ -20,13 +20,15 @@ TEST(Buffer, FinalObservationSurvivesTheReset) {
 }
 
 TEST(Buffer, SuccessorsAreKeptOnceWhileStreamsInterleave) {
-  const auto joined = MakeBuffer({.capacity = 100});
-  const auto apart = MakeBuffer({.capacity = 100});
-  for (int32_t t = 0; t < 50; ++t) {
-    Must(Add(*joined, {{t}, {100 + t}}, {0, 1}));
-    Must(Add(*apart, {{2 * t}, {200 + 2 * t}}, {0, 1}));
+  const Spec spec = Must(Spec::Create({{"obs", {50}}, {"next_obs", {50}}}));
+  const auto buffer = Must(ReplayBuffer::Create({.capacity = 100, .spec = spec}));
+  std::vector<float> numbers(200);
+  std::iota(numbers.begin(), numbers.end(), 0.0F);
+  for (size_t t = 0; t < 50; ++t) {
+    const std::array<Column, 2> columns = {{{&numbers[t], 400}, {&numbers[t + 1], 400}}};
+    Must(buffer->Add({2, columns, std::array<int64_t, 2>{7, 8}}));
   }
-  EXPECT_EQ(apart->stats().bytes - joined->stats().bytes, (200 - 102) * sizeof(int32_t));
+  EXPECT_EQ(buffer->stats().bytes, 102 * 200 + 100 * 8) << "102 frames, and two indices a row";
 }
 
 TEST(Buffer, AWindowAtTheWriteHeadOrOverOverwrittenRowsIsNotOffered) {

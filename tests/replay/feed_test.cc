@@ -96,13 +96,23 @@ TEST(Prefetcher, TheNextBatchIsUnderWayWhileThisOneIsHeld) {
   Prefetcher batches(*buffer, 1, /*depth=*/1);
   const Batch first = Must(batches.Next());
   EXPECT_TRUE(Eventually([&] { return device->copies() == 2; }));
-  batches.Stop();
   const Batch second = Must(batches.Next());
   Must(device->Synchronize(nullptr));
   EXPECT_THAT(Values(first.block()), ElementsAre(1));
   EXPECT_THAT(Values(second.block()), ElementsAre(2));
-  EXPECT_TRUE(absl::IsOutOfRange(batches.Next().status()));
-  EXPECT_EQ(buffer->stats().size, 2);
+}
+
+TEST(Prefetcher, AQueueGetsBackWhatWasFetchedAndNeverTaken) {
+  const auto buffer = MakeBuffer({.capacity = 8, .sampler = Fifo{}});
+  Must(Add(*buffer, {{1}, {2}, {3}, {4}, {5}}));
+  Prefetcher batches(*buffer, 1, /*depth=*/2);
+  Must(batches.Next());
+  ASSERT_TRUE(Eventually([&] { return buffer->stats().batches == 3; }));
+  const TempFolder folder;
+  Must(buffer->Save(folder / "queue"));
+  batches.Stop();
+  EXPECT_THAT(SampleTags(*buffer, 4), ElementsAre(2, 3, 4, 5));
+  EXPECT_THAT(SampleTags(*Must(ReplayBuffer::Load(folder / "queue")), 4), ElementsAre(2, 3, 4, 5));
 }
 
 TEST(Prefetcher, TimesOutAndStopsWhileTheBufferIsEmpty) {

@@ -16,9 +16,9 @@
 
 namespace rollpack {
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>
-const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
@@ -40,7 +40,7 @@ T Must(std::optional<T> value) {
 template <typename Result>
 testing::AssertionResult Fails(const Result& result, const std::string& words,
                                absl::StatusCode code = absl::StatusCode::kInvalidArgument) {
-  const absl::Status& status = StatusOf(result);
+  const absl::Status status = StatusOf(result);
   if (status.code() == code && std::string(status.message()).find(words) != std::string::npos) {
     return testing::AssertionSuccess();
   }

@@ -14,22 +14,31 @@ namespace rollpack {
 struct FeedSlot;
 
 // A shared lease on the memory of one batch, which is reused only after the last copy of this
-// handle is gone and the caller's stream has passed that point. It may outlive its buffer.
+// handle is gone and the caller's stream has passed that point. It may outlive its buffer, but
+// not that stream.
 class Batch {
  public:
-  explicit Batch(std::shared_ptr<FeedSlot> slot) : slot_(std::move(slot)) {}
+  // What a block holds beside the fields, with one value for each window.
+  static constexpr const char* kIds = "@ids";                      // int64, of its first row.
+  static constexpr const char* kProbabilities = "@probabilities";  // float64, of its draw.
+  static constexpr const char* kWeights = "@weights";              // float32; 1 unless prioritized.
 
-  // The fields, on the buffer's device. Ready for work on the stream that the batch was asked for.
+  // On the buffer's device. Ready for work on the stream that the batch was asked for.
   const Block& block() const;
   // The same bytes in host memory, to be read only.
   const Block& host_block() const;
-  // The id of each window's first row.
-  std::span<const int64_t> ids() const;
+  std::span<const int64_t> ids() const { return host_block().values<int64_t>(kIds); }
+  std::span<const double> probabilities() const {
+    return host_block().values<double>(kProbabilities);
+  }
+  std::span<const float> weights() const { return host_block().values<float>(kWeights); }
   // How many copies were issued to the device for this batch.
   int64_t transfers() const;
 
  private:
   friend class Feed;
+  explicit Batch(std::shared_ptr<FeedSlot> slot) : slot_(std::move(slot)) {}
+
   std::shared_ptr<FeedSlot> slot_;
 };
 

@@ -17,17 +17,18 @@ namespace rollpack {
 class Prefetcher {
  public:
   // Keeps up to `depth` batches of `size` windows under way. `buffer` must outlive it.
-  Prefetcher(ReplayBuffer& buffer, int64_t size, int64_t depth);
+  Prefetcher(ReplayBuffer& buffer, int64_t size, int64_t depth, std::optional<double> beta = {});
   ~Prefetcher();
 
   // As ReplayBuffer::Sample. kOutOfRange once the batches have ended.
   absl::StatusOr<Batch> Next(Stream stream = nullptr, Timeout timeout = {});
-  // Takes no more rows from the buffer. Next still gives the batches that were under way.
+  // Ends the batches. A queue gets back the windows of those that Next has not given.
   void Stop();
 
  private:
-  void Run(ReplayBuffer& buffer, int64_t size, int64_t depth, const std::stop_token& stop);
+  void Run(int64_t size, int64_t depth, std::optional<double> beta, const std::stop_token& stop);
 
+  ReplayBuffer& buffer_;
   std::mutex mutex_;  // Guards `ready_` and `end_`.
   std::condition_variable changed_;
   std::deque<Batch> ready_;

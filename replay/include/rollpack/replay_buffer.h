@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
@@ -20,30 +21,47 @@ namespace rollpack {
 // How long a call may wait. Empty waits for ever.
 using Timeout = std::optional<std::chrono::duration<double>>;
 
-// Any number of threads may call any method. A call that fails changes nothing. Errors:
-//   kInvalidArgument    the arguments are wrong
-//   kDeadlineExceeded   the timeout ran out
-//   kOutOfRange         the buffer is closed
-//   kResourceExhausted  there is not enough memory
+// Any number of threads may call any method. A call that fails stores and removes nothing. Errors:
+//   kInvalidArgument     the arguments are wrong
+//   kDeadlineExceeded    the timeout ran out
+//   kOutOfRange          the buffer is closed
+//   kResourceExhausted   there is not enough memory, or it cannot be pinned
+//   kDataLoss            a file is damaged
+//   kFailedPrecondition  a file is from a newer release
+//   kNotFound, kPermissionDenied, kUnavailable  a file cannot be read or written
 class ReplayBuffer {
  public:
   static absl::StatusOr<std::unique_ptr<ReplayBuffer>> Create(ReplayOptions options);
+  // Sampling goes on exactly as it would have. Every stream starts anew.
+  static absl::StatusOr<std::unique_ptr<ReplayBuffer>> Load(
+      const std::filesystem::path& path, std::shared_ptr<Device> device = nullptr);
   ~ReplayBuffer();
 
-  const ReplayOptions& options() const;
-  // The fields of the batches that Sample returns.
-  const Spec& batch_spec() const;
+  ReplayOptions options() const;
+  // The fields of the batches that Sample returns. Empty while `fields_follow`.
+  Spec batch_spec() const;
 
-  // Stores all the rows or none. The caller's memory is free again on return. Waits only while a
-  // queue is full. `ids` is empty, or receives an id for each row.
+  // Completes a buffer made with `fields_follow`, whose samples wait until then. If `first` is
+  // given, the fields are set only if Add would accept those rows. kAlreadyExists the second time.
+  absl::Status SetFields(Spec spec, const Rows* first = nullptr);
+
+  // Stores all the rows or none. The caller's memory is free again on return. Waits for a full
+  // queue or for the limiter. `ids` is empty, or receives an id for each row.
   absl::Status Add(const Rows& rows, Timeout timeout = {}, std::span<int64_t> ids = {});
   // Ends a stream: later rows under its number do not join it.
   void CloseStream(int64_t stream);
 
   // Waits for `size` windows, and starts one copy to the device. Work that the caller then gives
   // to `stream` sees the batch. A closed queue gives what remains, so its last batch may be short.
-  absl::StatusOr<Batch> Sample(int64_t size, Stream stream = nullptr, Timeout timeout = {});
+  absl::StatusOr<Batch> Sample(int64_t size, Stream stream = nullptr, Timeout timeout = {},
+                               std::optional<double> beta = {});
+  // Rows as they were added, with no window. The batch has ids, but no weights or probabilities.
+  absl::StatusOr<Batch> Get(std::span<const int64_t> ids, Stream stream = nullptr);
+  // One priority for each id, or one for all. Rows that have gone are skipped, and counted.
+  absl::Status UpdatePriorities(std::span<const int64_t> ids, std::span<const double> priorities);
 
+  // Replaces the file atomically, straight from the store. Other calls wait meanwhile.
+  absl::Status Save(const std::filesystem::path& path) const;
   // Ends every wait, and refuses further rows.
   void Close();
   ReplayStats stats() const;
@@ -53,8 +71,12 @@ class ReplayBuffer {
   struct State;
 
   explicit ReplayBuffer(std::unique_ptr<State> state);
-  // Sample, without handing the batch to a stream. `stop` ends the wait with kOutOfRange.
-  absl::StatusOr<Batch> Fetch(int64_t size, Timeout timeout, const std::stop_token& stop);
+  // The first half of Sample. `stop` ends the wait with kOutOfRange. Its batch must go to either
+  // of the two below.
+  absl::StatusOr<Batch> Fetch(int64_t size, std::optional<double> beta, Timeout timeout,
+                              const std::stop_token& stop);
+  absl::Status Deliver(const Batch& batch, Stream stream);
+  void PutBack(const Batch& batch);
 
   std::unique_ptr<State> state_;
 };

@@ -23,8 +23,10 @@ struct Rows {
   // One for each field, in the spec's order.
   std::span<const Column> columns;
   // For each row, the environment whose episode it continues; or one number for all of them.
-  // May be empty if the buffer has no window, or there is one row.
+  // May be empty if the buffer has no window and no stack, or there is one row.
   std::span<const int64_t> streams = {};
+  // For a prioritized buffer: one for each row, or one for all. Empty is the highest so far.
+  std::span<const double> priorities = {};
 };
 
 }  // namespace rollpack

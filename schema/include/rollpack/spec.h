@@ -39,6 +39,9 @@ struct Field {
   std::string name;
   std::vector<int64_t> shape = {};
   DType dtype = DType::kFloat32;
+  // How a replay buffer keeps the field. Neither changes what comes out.
+  bool bits = false;  // Every value is 0 or 1, and takes one bit.
+  int64_t stack = 0;  // Axis 0 holds this many frames, newest last, and each is kept once.
 
   int64_t elements() const;
   int64_t bytes() const { return elements() * SizeOf(dtype); }
@@ -69,7 +72,7 @@ class Spec {
   int64_t offset(size_t index) const { return offsets_[index]; }
   int64_t row_bytes() const { return row_bytes_; }
 
-  // Names the first field in which `other` departs from this spec.
+  // Names the first field in which `other` departs from this spec, by name, place or type.
   absl::Status Expect(const Spec& other) const;
 
   bool operator==(const Spec&) const = default;

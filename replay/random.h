@@ -1,0 +1,30 @@
+// The samplers' random numbers.
+#ifndef ROLLPACK_REPLAY_RANDOM_H_
+#define ROLLPACK_REPLAY_RANDOM_H_
+
+#include <cstdint>
+
+namespace rollpack {
+
+// SplitMix64. Its state is one number, and unlike <random>'s distributions it draws the same on
+// every platform, which a saved buffer relies on.
+struct Random {
+  uint64_t state = 0;
+
+  uint64_t Next() {
+    uint64_t mixed = state += 0x9e3779b97f4a7c15;
+    mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
+    mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
+    return mixed ^ mixed >> 31;
+  }
+
+  // From 0 up to, but not including, `bound` or 1.
+  int64_t Below(int64_t bound) {
+    return static_cast<int64_t>(static_cast<__uint128_t>(Next()) * bound >> 64);
+  }
+  double Unit() { return static_cast<double>(static_cast<int64_t>(Next() >> 11)) * 0x1p-53; }
+};
+
+}  // namespace rollpack
+
+#endif  // ROLLPACK_REPLAY_RANDOM_H_
