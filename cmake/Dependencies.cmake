@@ -2,20 +2,7 @@
 
 find_package(Threads REQUIRED)
 find_package(absl REQUIRED)
-find_package(FlatBuffers REQUIRED NAMES FlatBuffers flatbuffers Flatbuffers)
-find_package(nlohmann_json REQUIRED)
-find_package(tomlplusplus REQUIRED)
-
-# Imports a library that ships no CMake package of its own on every system.
-function(rollpack_import name header library)
-  find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
-  find_library(${name}_LIBRARY ${library} REQUIRED)
-  add_library(${name}::${name} UNKNOWN IMPORTED)
-  set_target_properties(${name}::${name} PROPERTIES
-    IMPORTED_LOCATION ${${name}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
-endfunction()
-rollpack_import(ZeroMQ zmq.hpp zmq)
-rollpack_import(xxHash xxhash.h xxhash)
+find_path(xxHash_INCLUDE_DIR xxhash.h REQUIRED) # Used as a header alone.
 
 if(ROLLPACK_CUDA STREQUAL "AUTO")
   find_package(CUDAToolkit 13 QUIET)
@@ -29,6 +16,21 @@ else()
   set(ROLLPACK_WITH_CUDA OFF)
   message(STATUS "rollpack: building for the CPU alone (CUDA needs toolkit 13 or newer)")
 endif()
+
+if(ROLLPACK_REPLAY_ONLY)
+  return()
+endif()
+
+find_package(FlatBuffers REQUIRED NAMES FlatBuffers flatbuffers Flatbuffers)
+find_package(nlohmann_json REQUIRED)
+find_package(tomlplusplus REQUIRED)
+
+# Not every system has a CMake package for ZeroMQ.
+find_path(ZeroMQ_INCLUDE_DIR zmq.hpp REQUIRED)
+find_library(ZeroMQ_LIBRARY zmq REQUIRED)
+add_library(ZeroMQ::ZeroMQ UNKNOWN IMPORTED)
+set_target_properties(ZeroMQ::ZeroMQ PROPERTIES
+  IMPORTED_LOCATION ${ZeroMQ_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${ZeroMQ_INCLUDE_DIR})
 
 if(ROLLPACK_LEARNER)
   include(${CMAKE_CURRENT_LIST_DIR}/LibTorch.cmake)

@@ -1,6 +1,9 @@
 # Imports the LibTorch inside a PyTorch wheel as LibTorch::cpu and, where it can be used,
 # LibTorch::cuda. The wheel's own CMake package is passed over: it demands a CUDA toolkit.
 
+if(SKBUILD)
+  set(ROLLPACK_TORCH_PYTHON ${Python_EXECUTABLE})
+endif()
 find_program(ROLLPACK_TORCH_PYTHON NAMES python3 python HINTS ${PROJECT_SOURCE_DIR}/.venv/bin
   DOC "A Python whose environment has PyTorch" REQUIRED)
 execute_process(
@@ -9,13 +12,14 @@ execute_process(
   OUTPUT_VARIABLE torch_root OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 if(NOT EXISTS "${torch_root}/version.py")
   message(FATAL_ERROR "${ROLLPACK_TORCH_PYTHON} has no PyTorch. Run scripts/setup, or set "
-    "ROLLPACK_TORCH_PYTHON to a Python that has it, or pass -DROLLPACK_LEARNER=OFF.")
+    "ROLLPACK_TORCH_PYTHON to a Python that has it, or pass -DROLLPACK_REPLAY_ONLY=ON.")
 endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${torch_root}/version.py)
 
 file(READ ${torch_root}/version.py torch_facts)
-string(REGEX MATCH "__version__ = '([0-9.]*[0-9])" _ "${torch_facts}")
+string(REGEX MATCH "__version__ = '([^+']*)([^']*)" _ "${torch_facts}")
 set(ROLLPACK_TORCH_VERSION ${CMAKE_MATCH_1})
+set(ROLLPACK_TORCH_VARIANT ${CMAKE_MATCH_2}) # Such as +cu130.
 if(ROLLPACK_TORCH_VERSION VERSION_LESS 2.11)
   message(FATAL_ERROR "${torch_root} is PyTorch ${ROLLPACK_TORCH_VERSION}; rollpack needs 2.11 or newer.")
 endif()
@@ -31,6 +35,9 @@ if(ROLLPACK_WITH_CUDA AND torch_facts MATCHES "\ncuda[^\n]*= '${CUDAToolkit_VERS
   target_link_libraries(LibTorch::cuda INTERFACE
     ${torch_root}/lib/libtorch_cuda.so ${torch_root}/lib/libc10_cuda.so LibTorch::cpu
     CUDA::cudart_static)
+elseif(ROLLPACK_WITH_CUDA AND NOT ROLLPACK_CUDA STREQUAL "AUTO")
+  message(FATAL_ERROR "ROLLPACK_CUDA is on, but ${torch_root} is not built for CUDA "
+    "${CUDAToolkit_VERSION_MAJOR}.")
 elseif(ROLLPACK_WITH_CUDA)
   message(WARNING "${torch_root} is not built for CUDA ${CUDAToolkit_VERSION_MAJOR}, so the learner "
     "will run on the CPU alone.")

@@ -3,7 +3,8 @@ rollpack_library(run
   SOURCES checkpoint.cc config.cc model.cc reports.cc run_folder.cc safetensors.cc trainer.cc
           weight_exchange.cc
   PUBLIC rollpack::server
-  PRIVATE rollpack::settings absl::str_format absl::time nlohmann_json::nlohmann_json xxHash::xxHash)
+  PRIVATE rollpack::settings absl::str_format absl::time nlohmann_json::nlohmann_json)
+target_include_directories(rollpack_run SYSTEM PRIVATE ${xxHash_INCLUDE_DIR})
 rollpack_program(config SOURCES config_main.cc LINK rollpack::run nlohmann_json::nlohmann_json)
 
 if(NOT ROLLPACK_LEARNER)
@@ -16,7 +17,14 @@ rollpack_library(learner
 if(TARGET LibTorch::cuda)
   target_sources(rollpack_learner PRIVATE cuda_lane.cc)
   target_link_libraries(rollpack_learner PRIVATE LibTorch::cuda)
+  set(needed_torch ${ROLLPACK_TORCH_VERSION}${ROLLPACK_TORCH_VARIANT})
 else()
   target_sources(rollpack_learner PRIVATE no_cuda_lane.cc)
+  set(needed_torch ${ROLLPACK_TORCH_VERSION})
 endif()
 rollpack_program(learner SOURCES main.cc LINK rollpack::learner)
+
+# LibTorch has no stable ABI, so the launcher checks the PyTorch that it finds against this.
+file(CONFIGURE OUTPUT torch-version CONTENT "${needed_torch}")
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/torch-version DESTINATION rollpack/bin
+  COMPONENT python EXCLUDE_FROM_ALL)

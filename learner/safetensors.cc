@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include <nlohmann/json.hpp>
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "schema/status.h"

@@ -1,6 +1,6 @@
 # What the scripts share. They source it from the repository's root.
 
-TORCH_VERSION=2.11.0
+TORCH_VERSION=$(sed -n 's/^train = \["torch==\(.*\)"\]$/\1/p' pyproject.toml)
 
 say() { echo "rollpack: $*" >&2; }
 

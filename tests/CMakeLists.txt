@@ -23,8 +23,16 @@ function(rollpack_test folder)
     PROPERTIES TIMEOUT 120)
 endfunction()
 
-rollpack_test(schema rollpack::codec flatbuffers::flatbuffers)
 rollpack_test(replay)
+
+# Built here so that it is linted. tests/python builds and runs it as an outside project.
+add_executable(replay_example ${PROJECT_SOURCE_DIR}/examples/cpp/replay.cc)
+target_link_libraries(replay_example PRIVATE rollpack::replay)
+
+if(ROLLPACK_REPLAY_ONLY)
+  return()
+endif()
+rollpack_test(schema rollpack::codec flatbuffers::flatbuffers)
 rollpack_test(service rollpack::server rollpack::actor)
 rollpack_test(actors rollpack::actor rollpack::codec)
 rollpack_test(learner rollpack::run)

@@ -16,7 +16,7 @@ from pathlib import Path
 from rollpack._cli import programs
 from rollpack._cli.actors import Actors
 from rollpack._cli.programs import CommandError
-from rollpack._cli.progress import Display, describe_summary, open_display
+from rollpack._cli.progress import Display, describe_summary, open_display, say
 from rollpack._cli.signals import POLL_SECONDS, StopRequest
 
 
@@ -35,8 +35,9 @@ class Launch:
 
 def find_config(name: str) -> Path:
     """A file of that name, or else a preset."""
-    if Path(name).is_file():
+    if Path(name).exists() and not Path(name).is_dir():
         return Path(name)
+    programs.installed("rollpack-config")
     presets = {path.stem: path for path in (programs.PACKAGE / "configs").glob("*.toml")}
     if name not in presets:
         known = ", ".join(sorted(presets))
@@ -80,7 +81,7 @@ def _supervise(
     learner: "subprocess.Popen[bytes]", actors: Actors, display: Display, stop: StopRequest
 ) -> CommandError | None:
     """Waits for the learner's end. Returns the last actor's error if all of them failed."""
-    fatal = None
+    fatal, give_up_at = None, 0.0
     stopping = False
     while learner.poll() is None:
         if stop.insistent:
@@ -89,10 +90,11 @@ def _supervise(
             stopping = True
             learner.terminate()
             display.say("stopping: writing a checkpoint")
-        # A scheduler signals every process at once, so actors may die of the same request.
         errors = [] if stop else actors.reap()
         if errors and not actors:
-            fatal = errors[-1]
+            # A scheduler signals every process, and may have reached the actors first.
+            fatal, give_up_at = errors[-1], time.monotonic() + 1
+        elif fatal and not stop and time.monotonic() > give_up_at:
             learner.send_signal(signal.SIGUSR2)
         elif errors:
             display.say(f"{errors[-1]}; going on with {len(actors)} left")
@@ -110,6 +112,7 @@ def launch(request: Launch) -> None:
     config = json.loads(programs.output_of("config", [str(path), *request.overrides]))
     if request.with_actors:
         programs.output_of("actor", ["--check", config["env"]])
+    environment = programs.libtorch_environment()
     stop = StopRequest()
     security = programs.security(request.insecure)
 
@@ -126,6 +129,7 @@ def launch(request: Launch) -> None:
             [config["toml"], str(folder), mode, address, security],
             stdout=subprocess.PIPE,
             stderr=stderr,
+            env=environment,
             when_orphaned=signal.SIGTERM,
         )
         stack.callback(learner.wait)
@@ -146,7 +150,7 @@ def launch(request: Launch) -> None:
                 fatal = _supervise(learner, actors, display, stop)
 
         if learner.wait() == 0:
-            print(describe_summary(folder))
+            say(describe_summary(folder))
         elif greeting or not stop:  # Otherwise it was stopped while it loaded.
             stderr.seek(0)
             error = programs.failure("the learner", learner.returncode, stderr.read())

@@ -1,13 +1,16 @@
 """Reads the command line."""
 
 import argparse
+import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+from rollpack._bench.replay import bench_replay
+from rollpack._bench.transfer import bench_transfer
+from rollpack._bench.workloads import WORKLOADS
 from rollpack._cli.actors import run_actors
-from rollpack._cli.bench_transfer import bench_transfer
 from rollpack._cli.launch import Launch, launch
 from rollpack._cli.programs import FAILED, CommandError
 
@@ -85,15 +88,34 @@ def _actor(parser: _Parser, arguments: list[str]) -> None:
     run_actors(parsed.connect, parsed.count, parsed.overrides, parsed.insecure)
 
 
+def _measure(
+    parser: _Parser, arguments: list[str], run: Callable[[argparse.Namespace], object]
+) -> None:
+    parser.add_argument("--json", metavar="FILE", type=_path, help="also write the figures here")
+    parsed = parser.parse_args(arguments)
+    if parsed.json and (parsed.json.is_dir() or not parsed.json.parent.is_dir()):
+        parser.error(f"--json: {str(parsed.json)!r} is not a file in an existing folder")
+    report = run(parsed)
+    if parsed.json:
+        parsed.json.write_text(json.dumps(report, indent=2) + "\n")
+
+
 def _bench_transfer(parser: _Parser, arguments: list[str]) -> None:
     """Time per-field against packed transfers to a device."""
     parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
     parser.add_argument(
         "--rows", type=_count, nargs="+", default=[1, 8, 32, 256, 1024], help="batch sizes"
     )
-    parser.add_argument("--json", metavar="FILE", type=_path, help="also write the figures here")
-    parsed = parser.parse_args(arguments)
-    bench_transfer(parsed.device, parsed.rows, parsed.json)
+    _measure(parser, arguments, lambda parsed: bench_transfer(parsed.device, parsed.rows))
+
+
+def _bench_replay(parser: _Parser, arguments: list[str]) -> None:
+    """Time the replay buffer from Python, beside the peers that are installed."""
+    parser.add_argument(
+        "--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default: all"
+    )
+    parser.add_argument("--quick", action="store_true", help="tiny stores, to check that it runs")
+    _measure(parser, arguments, lambda parsed: bench_replay(parsed.workloads, parsed.quick))
 
 
 _Command = Callable[[_Parser, list[str]], None]
@@ -110,7 +132,7 @@ def _dispatch(parser: _Parser, arguments: list[str], commands: dict[str, _Comman
 
 def _bench(parser: _Parser, arguments: list[str]) -> None:
     """Measure this machine."""
-    _dispatch(parser, arguments, {"transfer": _bench_transfer})
+    _dispatch(parser, arguments, {"transfer": _bench_transfer, "replay": _bench_replay})
 
 
 def main() -> int:
@@ -121,7 +143,7 @@ def main() -> int:
             sys.argv[1:],
             {"train": _train, "learner": _learner, "actor": _actor, "bench": _bench},
         )
-    except (CommandError, OSError) as error:
+    except (CommandError, MemoryError, OSError) as error:
         print(f"rollpack: {error}", file=sys.stderr)
         return error.status if isinstance(error, CommandError) else FAILED
     except KeyboardInterrupt:

@@ -1,7 +1,9 @@
 """Finds and starts the C++ programs that do the work."""
 
 import ctypes
+import importlib.util
 import os
+import runpy
 import signal
 import subprocess
 from pathlib import Path
@@ -14,6 +16,8 @@ WRONG_USAGE = 2
 _PREFIX = "rollpack: "
 _PR_SET_PDEATHSIG = 1
 
+started: "list[subprocess.Popen[bytes]]" = []
+
 
 class CommandError(Exception):
     """Ends the command with one line and an exit status."""
@@ -23,21 +27,43 @@ class CommandError(Exception):
         self.status = status
 
 
+def installed(name: str) -> Path:
+    """A file that the build puts beside the programs."""
+    path = PACKAGE / "bin" / name
+    if not path.exists():
+        raise CommandError("this installation has the replay buffer alone, and no programs", FAILED)
+    return path
+
+
+def libtorch_environment() -> dict[str, str]:
+    """An environment in which the learner finds the LibTorch of this Python's PyTorch."""
+    needed = installed("torch-version").read_text().strip()
+    advice = f"the learner needs PyTorch {needed}, which pip install 'rollpack[train]' adds"
+    found = importlib.util.find_spec("torch")
+    if found is None or found.origin is None:
+        raise CommandError(f"PyTorch is not installed; {advice}", FAILED)
+    root = Path(found.origin).parent
+    version = runpy.run_path(str(root / "version.py"))["__version__"]  # Importing takes seconds.
+    if needed not in (version, version.split("+")[0]):
+        raise CommandError(f"PyTorch {version} is installed, but {advice}", FAILED)
+    paths = [str(root / "lib"), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+    return {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(paths)}
+
+
 def start(
     name: str,
     arguments: list[str],
     *,
     stdout: IO[bytes] | int | None = None,
     stderr: IO[bytes] | int | None = None,
+    env: dict[str, str] | None = None,
     when_orphaned: signal.Signals = signal.SIGKILL,
 ) -> "subprocess.Popen[bytes]":
     """Starts rollpack-NAME, which gets `when_orphaned` if this process dies, however it dies.
 
-    It runs in a session of its own, so that Ctrl-C reaches this process alone.
+    It runs in a process group of its own, so that Ctrl-C reaches this process alone.
     """
-    program = PACKAGE / "bin" / f"rollpack-{name}"
-    if not program.exists():
-        raise CommandError(f"{program} has not been built; run scripts/setup", FAILED)
+    program = installed(f"rollpack-{name}")
     prctl = ctypes.CDLL(None).prctl
     parent = os.getpid()
 
@@ -46,14 +72,18 @@ def start(
         if os.getppid() != parent:
             os._exit(FAILED)
 
-    return subprocess.Popen(
+    process = subprocess.Popen(
         [program, *arguments],
         stdin=subprocess.DEVNULL,
         stdout=stdout,
         stderr=stderr,
-        start_new_session=True,
+        env=env,
+        close_fds=False,  # A configuration may be named /dev/fd/N.
+        process_group=0,
         preexec_fn=follow_parent,  # noqa: PLW1509 (no other thread runs while programs start)
     )
+    started.append(process)
+    return process
 
 
 def failure(who: str, returncode: int, stderr: bytes) -> CommandError:

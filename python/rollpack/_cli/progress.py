@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -24,10 +25,16 @@ def _duration(seconds: float | None) -> str:
 
 def describe(metrics: Metrics) -> str:
     """One line of metrics, in words."""
+    ledger = metrics["ledger"]
+    lost = sum(ledger["dropped"].get(reason, 0) for reason in ("lag", "stalled"))
+    warnings = "" if metrics["actors"] else "  no actors"
+    if lost > 0.01 * ledger["stored"]:
+        warnings += f"  {lost / ledger['stored']:.0%} dropped"
     return (
         f"{metrics['steps']:,} steps  {_number(metrics['steps_per_second'], ',.0f')} steps/s  "
         f"return {_number(metrics['episode_return'], '.1f')}  "
         f"lag {_number(metrics['lag'], '.1f')}  {_duration(metrics['seconds_left'])} left"
+        f"{warnings}"
     )
 
 
@@ -58,8 +65,12 @@ class Display:
             self.show(json.loads(line))
 
 
-def _say_plainly(line: str) -> None:
-    print(line, flush=True)
+def say(line: str) -> None:
+    """Prints a line. The run goes on if nobody reads any more, as when Ctrl-C has ended `tee`."""
+    try:
+        print(line, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextlib.contextmanager
@@ -83,8 +94,8 @@ def open_display(metrics: Path) -> Iterator[Display]:
     """A live bar on a terminal, and plain lines elsewhere. Skips what the file holds already."""
     with metrics.open("rb") as file:
         file.seek(0, 2)
-        if sys.stdout.isatty():
+        if sys.stdout and sys.stdout.isatty():
             with _live(file) as display:
                 yield display
         else:
-            yield Display(file, _say_plainly, lambda line: _say_plainly(describe(line)))
+            yield Display(file, say, lambda line: say(describe(line)))

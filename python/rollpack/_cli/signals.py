@@ -4,17 +4,31 @@ import signal
 import time
 from types import FrameType
 
+from rollpack._cli import programs
+
 POLL_SECONDS = 0.02
 
 
+def _suspend(_number: int, _frame: FrameType | None) -> None:
+    """Ctrl-Z pauses the programs too."""
+    for process in programs.started:
+        process.send_signal(signal.SIGSTOP)
+    signal.raise_signal(signal.SIGSTOP)
+    for process in programs.started:
+        process.send_signal(signal.SIGCONT)
+
+
 class StopRequest:
-    """Takes over SIGINT, SIGTERM and SIGUSR1 for the rest of the process."""
+    """Takes over the signals that stop or suspend, for the rest of the process."""
 
     def __init__(self) -> None:
         self._first: float | None = None
         self.insistent = False
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
             signal.signal(number, self._note)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As nohup sets it.
+            signal.signal(signal.SIGHUP, self._note)
+        signal.signal(signal.SIGTSTP, _suspend)
 
     def __bool__(self) -> bool:
         return self._first is not None

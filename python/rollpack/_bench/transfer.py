@@ -1,9 +1,9 @@
 """`rollpack bench transfer`: a table from the measurements of bench/transfer.cc."""
 
 import json
-from pathlib import Path
 from typing import Any
 
+from rollpack._bench.table import format_table
 from rollpack._cli import programs
 
 _METHODS = {
@@ -24,20 +24,16 @@ def _cells(batch: dict[str, Any]) -> list[str]:
     ]
 
 
-def bench_transfer(device: str, sizes: list[int], json_file: Path | None) -> None:
-    """Measures, prints the table, and writes the figures to `json_file` if one is named."""
-    output = programs.output_of("bench-transfer", [device, *map(str, sizes)])
-    report = json.loads(output)
+def bench_transfer(device: str, sizes: list[int]) -> Any:
+    """Measures, prints the table, and returns the figures."""
+    report = json.loads(programs.output_of("bench-transfer", [device, *map(str, sizes)]))
     rows = [["rows", *_METHODS.values(), "gain"], *map(_cells, report["batches"])]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print(
         f"{len(report['fields'])} hold'em fields, {report['row_bytes']:,} bytes a row, "
         f"to {report['device']}. Microseconds a batch: median (10th-90th percentile)."
     )
-    for row in rows:
-        print("  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)))
+    print(format_table(rows))
     print("gain: the faster per-field way's time over born packed's.")
     if not report["crossed_a_link"]:
         print("No GPU was used: these are copies within host memory, and nothing crossed a link.")
-    if json_file is not None:
-        json_file.write_bytes(output)
+    return report

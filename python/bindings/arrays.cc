@@ -1,0 +1,146 @@
+#include "python/bindings/arrays.h"
+
+#include <nanobind/ndarray.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <array>
+#include <cstring>
+#include <string>
+
+#include <numpy/arrayobject.h>
+
+#include "python/bindings/interop.h"
+#include "schema/status.h"
+
+namespace rollpack::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+struct TypeNames {
+  Code dlpack;
+  int numpy;
+};
+
+// In the order of DType.
+constexpr std::array<TypeNames, 13> kTypes = {{{Code::Bool, NPY_BOOL},
+                                               {Code::Int, NPY_INT8},
+                                               {Code::UInt, NPY_UINT8},
+                                               {Code::Int, NPY_INT16},
+                                               {Code::UInt, NPY_UINT16},
+                                               {Code::Int, NPY_INT32},
+                                               {Code::UInt, NPY_UINT32},
+                                               {Code::Int, NPY_INT64},
+                                               {Code::UInt, NPY_UINT64},
+                                               {Code::Float, NPY_FLOAT16},
+                                               {Code::Bfloat, NPY_UINT16},
+                                               {Code::Float, NPY_FLOAT32},
+                                               {Code::Float, NPY_FLOAT64}}};
+
+const TypeNames& NamesOf(DType dtype) { return kTypes[static_cast<size_t>(dtype)]; }
+
+PyArrayObject* AsArray(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
+
+nb::object Owned(PyObject* made) {
+  if (made == nullptr) throw nb::python_error();
+  return nb::steal(made);
+}
+
+nb::object View(const Block& block, std::byte* data, std::span<const int64_t> shape, DType dtype,
+                bool torch, nb::handle owner) {
+  if (!torch) {
+    nb::object array = Owned(PyArray_SimpleNewFromData(static_cast<int>(shape.size()), shape.data(),
+                                                       NamesOf(dtype).numpy, data));
+    PyArray_SetBaseObject(AsArray(array), owner.inc_ref().ptr());
+    return array;
+  }
+  const bool on_gpu = !block.on_host();
+  return nb::cast(nb::ndarray<nb::pytorch>(
+      data, shape.size(), reinterpret_cast<const size_t*>(shape.data()), owner, nullptr,
+      {static_cast<uint8_t>(NamesOf(dtype).dlpack), static_cast<uint8_t>(8 * SizeOf(dtype)), 1},
+      on_gpu ? nb::device::cuda::value : nb::device::cpu::value,
+      on_gpu ? std::stoi(block.device()->name().substr(std::strlen("cuda:"))) : 0));
+}
+
+bool IsArrayOf(nb::handle array, DType dtype) {
+  return PyArray_CheckExact(array.ptr()) && PyArray_ISNOTSWAPPED(AsArray(array)) &&
+         (PyArray_TYPE(AsArray(array)) == NamesOf(dtype).numpy ||
+          PyArray_EquivTypenums(PyArray_TYPE(AsArray(array)), NamesOf(dtype).numpy) != 0);
+}
+
+// Whether each row of the array is one contiguous value of the field's shape.
+bool HasRowsOf(PyArrayObject* array, const Field& field) {
+  if (PyArray_NDIM(array) != std::ssize(field.shape) + 1) return false;
+  int64_t stride = SizeOf(field.dtype);
+  for (int axis = PyArray_NDIM(array) - 1; axis > 0; --axis) {
+    const int64_t extent = field.shape[axis - 1];
+    if (PyArray_DIM(array, axis) != extent) return false;
+    if (extent > 1 && PyArray_STRIDE(array, axis) != stride && PyArray_DIM(array, 0) > 0)
+      return false;
+    stride *= extent;
+  }
+  return true;
+}
+
+}  // namespace
+
+void ImportNumpy() {
+  if (_import_array() != 0) throw nb::python_error();
+}
+
+nb::object FieldView(const Block& block, size_t field, bool torch, nb::handle owner) {
+  const Field& type = block.spec()[field];
+  std::array<int64_t, Spec::kMaxRank + 1> shape = {block.rows()};
+  std::ranges::copy(type.shape, shape.begin() + 1);
+  return View(block, block.data(field), {shape.data(), type.shape.size() + 1}, type.dtype, torch,
+              owner);
+}
+
+nb::object PackedView(const Block& block, bool torch, nb::handle owner) {
+  const int64_t bytes = std::ssize(block.packed());
+  return View(block, block.packed().data(), {&bytes, 1}, DType::kUint8, torch, owner);
+}
+
+std::pair<nb::object, std::span<int64_t>> NewIds(int64_t count) {
+  nb::object array = Owned(PyArray_SimpleNew(1, &count, NPY_INT64));
+  const std::span ids(static_cast<int64_t*>(PyArray_DATA(AsArray(array))), count);
+  return {std::move(array), ids};
+}
+
+template <typename T>
+std::span<const T> PerRow(nb::handle array, int64_t count, const char* name) {
+  if (array.is_none()) return {};
+  if (!IsArrayOf(array, std::is_integral_v<T> ? DType::kInt64 : DType::kFloat64) ||
+      !PyArray_ISCARRAY_RO(AsArray(array))) {
+    Check(Invalid(name, ": expected an aligned array"));
+  }
+  const int64_t size = PyArray_SIZE(AsArray(array));
+  if (PyArray_NDIM(AsArray(array)) > 0 && count >= 0 && size != count) {
+    Check(Invalid(name, ": got ", size, " for ", count, " rows"));
+  }
+  return {static_cast<const T*>(PyArray_DATA(AsArray(array))), static_cast<size_t>(size)};
+}
+template std::span<const int64_t> PerRow(nb::handle, int64_t, const char*);
+template std::span<const double> PerRow(nb::handle, int64_t, const char*);
+
+std::optional<Rows> Borrowed::RowsOf(const Spec& spec, std::span<const nb::object> names,
+                                     const nb::dict& arrays, bool converted) {
+  if (spec.size() == 0 || arrays.size() != spec.size()) return std::nullopt;
+  int64_t count = 0;
+  held_.resize(spec.size());
+  columns_.resize(spec.size());
+  for (size_t i = 0; i < spec.size(); ++i) {
+    held_[i] = nb::borrow(PyDict_GetItem(arrays.ptr(), names[i].ptr()));
+    PyArrayObject* const array = AsArray(held_[i]);
+    if (array == nullptr || (spec[i].dtype == DType::kBfloat16 && !converted) ||
+        !IsArrayOf(held_[i], spec[i].dtype) || !HasRowsOf(array, spec[i]) ||
+        (i > 0 && PyArray_DIM(array, 0) != count)) {
+      return std::nullopt;
+    }
+    count = PyArray_DIM(array, 0);
+    columns_[i] = {PyArray_DATA(array), PyArray_STRIDE(array, 0)};
+  }
+  return Rows{count, columns_};
+}
+
+}  // namespace rollpack::python

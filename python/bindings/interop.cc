@@ -1,0 +1,65 @@
+#include "python/bindings/interop.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "schema/status.h"
+
+namespace rollpack::python {
+namespace {
+
+nb::object ExceptionFor(absl::StatusCode code) {
+  switch (code) {
+    case absl::StatusCode::kInvalidArgument:
+    case absl::StatusCode::kFailedPrecondition:
+    case absl::StatusCode::kDataLoss:
+      return nb::borrow(PyExc_ValueError);
+    case absl::StatusCode::kDeadlineExceeded:
+      return nb::borrow(PyExc_TimeoutError);
+    case absl::StatusCode::kResourceExhausted:
+      return nb::borrow(PyExc_MemoryError);
+    case absl::StatusCode::kNotFound:
+      return nb::borrow(PyExc_FileNotFoundError);
+    case absl::StatusCode::kPermissionDenied:
+      return nb::borrow(PyExc_PermissionError);
+    case absl::StatusCode::kUnavailable:
+      return nb::borrow(PyExc_OSError);
+    case absl::StatusCode::kOutOfRange:
+      return nb::module_::import_("rollpack._options").attr("ClosedError");
+    default:
+      return nb::borrow(PyExc_RuntimeError);
+  }
+}
+
+}  // namespace
+
+void Check(const absl::Status& status) {
+  if (status.ok()) return;
+  // A message may quote a path, which need not be UTF-8.
+  PyErr_SetObject(ExceptionFor(status.code()).ptr(),
+                  nb::steal(PyUnicode_DecodeFSDefault(MessageOf(status).c_str())).ptr());
+  throw nb::python_error();
+}
+
+Spec SpecFrom(const nb::dict& fields) {
+  if (fields.size() == 0) return {};
+  std::vector<Field> list;
+  for (const auto [name, field] : fields) {
+    list.push_back({nb::cast<std::string>(name),
+                    nb::cast<std::vector<int64_t>>(field.attr("shape")),
+                    Check(ParseDType(nb::cast<std::string>(field.attr("dtype")))),
+                    nb::cast<bool>(field.attr("bits")), nb::cast<int64_t>(field.attr("stack"))});
+  }
+  return Check(Spec::Create(std::move(list)));
+}
+
+nb::dict FieldsOf(const Spec& spec) {
+  const nb::object make = nb::module_::import_("rollpack._options").attr("Field");
+  nb::dict fields;
+  for (const Field& field : spec.fields()) {
+    fields[field.name.c_str()] = make(field.shape, NameOf(field.dtype), field.bits, field.stack);
+  }
+  return fields;
+}
+
+}  // namespace rollpack::python

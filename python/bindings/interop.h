@@ -1,0 +1,82 @@
+// Errors, waits and fields, between C++ and Python.
+#ifndef ROLLPACK_PYTHON_BINDINGS_INTEROP_H_
+#define ROLLPACK_PYTHON_BINDINGS_INTEROP_H_
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <optional>
+#include <utility>
+
+#include <absl/status/statusor.h>
+#include <nanobind/nanobind.h>
+
+#include "rollpack/replay_buffer.h"
+
+namespace rollpack::python {
+
+namespace nb = nanobind;
+
+// Raises the Python exception that stands for the error, if there is one.
+void Check(const absl::Status& status);
+
+template <typename T>
+T Check(absl::StatusOr<T> result) {
+  Check(result.status());
+  return *std::move(result);
+}
+
+// From and to a dict of rollpack.Field by name.
+Spec SpecFrom(const nb::dict& fields);
+nb::dict FieldsOf(const Spec& spec);
+
+class ReleasedGil {
+ public:
+  ReleasedGil() : state_(PyEval_SaveThread()) {}
+  ~ReleasedGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // Python ends a daemon thread at exit by unwinding it, which would abort the process here.
+      while (true) pause();
+    }
+  }
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+
+ private:
+  PyThreadState* state_;
+};
+
+template <typename Call>
+auto WithoutGil(Call call) {
+  const ReleasedGil released;
+  return call();
+}
+
+inline bool TimedOut(const absl::Status& status) { return absl::IsDeadlineExceeded(status); }
+template <typename T>
+bool TimedOut(const absl::StatusOr<T>& result) {
+  return TimedOut(result.status());
+}
+
+// Calls `wait(timeout)` without the GIL, in slices short enough for Ctrl-C to be answered.
+template <typename Wait>
+auto Interruptibly(std::optional<double> seconds, Wait wait) {
+  using Seconds = std::chrono::duration<double>;
+  constexpr Seconds kSlice(0.05);
+  if (seconds && !(*seconds >= 0)) throw nb::value_error("timeout: expected None, or 0 or more");
+  const auto start = std::chrono::steady_clock::now();
+  for (Seconds left(seconds.value_or(INFINITY));;) {
+    auto result = WithoutGil([&] { return wait(Timeout(std::min(left, kSlice))); });
+    if (!TimedOut(result)) return result;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (seconds) left = Seconds(*seconds) - (std::chrono::steady_clock::now() - start);
+    if (left.count() <= 0) return result;
+  }
+}
+
+}  // namespace rollpack::python
+
+#endif  // ROLLPACK_PYTHON_BINDINGS_INTEROP_H_

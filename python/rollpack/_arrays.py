@@ -1,0 +1,105 @@
+"""Whatever users pass as an array, as NumPy, with no value changed on the way."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+_INT64 = np.dtype(np.int64)
+
+
+def _is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def as_numpy(what: str, value: Any) -> Array:
+    """An array of booleans, integers or floats. bfloat16 is widened to float32."""
+    try:
+        if _is_tensor(value):
+            value = (value.float() if is_bfloat16(value) else value).numpy(force=True)
+        elif isinstance(value, list | tuple) and any(map(_is_tensor, value)):
+            value = [as_numpy(what, row) for row in value]
+        elif hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+            on_cpu = value.__dlpack_device__()[0] == 1
+            if not on_cpu:
+                value = np.from_dlpack(value, device="cpu")
+            elif not hasattr(value, "__array__"):
+                value = np.from_dlpack(value)
+        array = np.asarray(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise ValueError(f"{what}: cannot be read as one array ({error})") from error
+    if is_bfloat16(array):
+        return array.astype(np.float32)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{what}: got {type(value).__name__} of {array.dtype}, expected numbers")
+    if isinstance(value, np.ma.MaskedArray) and np.any(value.mask):
+        raise ValueError(f"{what}: has masked values; fill them, or leave rows out with where=")
+    return array
+
+
+def is_bfloat16(value: object) -> bool:
+    """Whether an array of any framework holds bfloat16."""
+    dtype = getattr(value, "dtype", None)
+    return getattr(dtype, "kind", "V") == "V" and str(dtype).endswith("bfloat16")
+
+
+def widen_bfloat16(bits: Array) -> Array:
+    """The float32 values of bfloat16 that is held as uint16."""
+    return (bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
+
+
+def cast(what: str, array: Array, dtype: str) -> Array:
+    """`array` as a contiguous array of `dtype`, in which uint16 stands for bfloat16.
+
+    float64 is rounded to float32. Any other change of a value is an error.
+    """
+    if dtype != "bfloat16" and array.dtype == dtype:
+        return np.asarray(array, order="C")
+    with np.errstate(all="ignore"):
+        result = values = array.astype("float32" if dtype == "bfloat16" else dtype, order="C")
+        if dtype == "bfloat16":
+            result = np.asarray(values.view(np.uint32) >> np.uint32(16)).astype(np.uint16)
+            values = widen_bfloat16(result)
+        if dtype == "float32" and array.dtype.name == "float64":
+            changed = np.isinf(values) & np.isfinite(array)
+        else:
+            # Only a long double holds every 64-bit integer and every float exactly.
+            wide = np.longdouble if max(array.itemsize, values.itemsize) >= 8 else np.float64
+            changed = (values.astype(wide) != array) & ~(np.isnan(values) & np.isnan(array))
+    if changed.any():
+        raise ValueError(f"{what}: {dtype} cannot hold the value {array[changed].flat[0]}")
+    return result
+
+
+def integers(what: str, value: Any) -> NDArray[np.int64]:
+    """A scalar or a flat array of int64."""
+    if isinstance(value, range):
+        return np.arange(value.start, value.stop, value.step)
+    if type(value) is np.ndarray and value.dtype is _INT64 and value.ndim == 1:
+        return np.ascontiguousarray(value)
+    if type(value) is int and value.bit_length() < 64:
+        return np.array(value)
+    array = as_numpy(what, value)
+    if array.dtype == np.bool_:
+        raise TypeError(f"{what}: got booleans, expected whole numbers")
+    return flat(what, cast(what, array, "int64"))
+
+
+def reals(what: str, value: Any) -> NDArray[np.float64]:
+    """A scalar or a flat array of float64."""
+    array = (
+        value if type(value) is np.ndarray and value.dtype.kind == "f" else as_numpy(what, value)
+    )
+    return flat(what, np.asarray(array, np.float64, order="C"))
+
+
+def flat(what: str, array: Array) -> Array:
+    """Takes [rows, 1] for [rows]."""
+    if array.ndim < 2:
+        return array
+    if array.size != len(array):
+        raise ValueError(f"{what}: got shape {list(array.shape)}, expected one value a row")
+    return array.reshape(-1)

@@ -1,0 +1,259 @@
+"""The replay buffer."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rollpack import _core
+from rollpack._arrays import integers, reals
+from rollpack._batch import Batch, BatchLayout
+from rollpack._options import (
+    ClosedError,
+    Field,
+    RateLimit,
+    Sampler,
+    Window,
+    checked_fields,
+    real_number,
+    whole_number,
+)
+from rollpack._rows import cast_rows, choose_per_row, choose_rows, infer_fields, read_rows
+from rollpack._target import Framework, Target
+
+Route = Literal["auto", "staged"]
+
+
+def _check_route(route: str) -> None:
+    if route not in ("auto", "staged"):
+        raise ValueError(f'route: got {route!r}, expected "auto" or "staged"')
+
+
+def _optional_real(name: str, value: float | None) -> float | None:
+    return None if value is None else real_number(name, value)
+
+
+class ReplayBuffer:
+    """Keeps rows, chooses among them, and delivers each batch to a device in one copy.
+
+    Any number of threads may use it. Bad arguments raise `ValueError` or `TypeError` and change
+    nothing. A wait releases the GIL, answers Ctrl-C, raises `TimeoutError` after `timeout` seconds
+    (`None` waits for ever), and raises `ClosedError` on `close`.
+
+    Args:
+        capacity: In rows. Raises `MemoryError` as soon as it is known not to fit.
+        fields: Any that are not given are taken from the first `add`, float64 as float32. `next_X`
+            inherits the Field of `X`, and is kept once where it equals the stream's next `X`.
+        sampler: `Uniform()` (the default), `Prioritized(...)` or `Fifo()`.
+        window: `NStep(...)`, `Sequence(...)`, `Rollout(...)`, or `None` for single rows.
+        limiter: A `RateLimit`, or `None`.
+        device: Where batches go: "cpu", "cuda", "cuda:N", "auto" or a `torch.device`.
+        framework: "numpy" or "torch". By default NumPy, unless a device is given.
+        route: How batches reach the device. "auto" is "staged": gathered, then copied once.
+        seed: Of the sampler.
+    """
+
+    def __init__(
+        self,
+        capacity: int,
+        fields: Mapping[str, Field] | None = None,
+        *,
+        sampler: Sampler | None = None,
+        window: Window | None = None,
+        limiter: RateLimit | None = None,
+        device: object = None,
+        framework: Framework | None = None,
+        route: Route = "auto",
+        seed: int = 0,
+    ) -> None:
+        _check_route(route)
+        target = Target(device, framework)
+        core = _core.Buffer.create(
+            whole_number("capacity", capacity),
+            checked_fields({} if fields is None else fields),
+            sampler,
+            window,
+            limiter,
+            target.device,
+            whole_number("seed", seed) % 2**64,
+        )
+        self._attach(core, target)
+
+    def _attach(self, core: _core.Buffer, target: Target) -> None:
+        self._core = core
+        self._target = target
+        self._layout: BatchLayout | None = None
+        self._capacity, fields, complete, self._sums_reward = core.describe()
+        self._known = (fields, complete)  # One attribute, as threads may race to the first add.
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        device: object = None,
+        framework: Framework | None = None,
+        route: Route = "auto",
+    ) -> Self:
+        """Opens what `save` wrote. Sampling goes on exactly as it would have.
+
+        Every stream starts anew, so new rows never join an episode that was open. A damaged or
+        newer file raises `ValueError`.
+        """
+        _check_route(route)
+        target = Target(device, framework)
+        buffer = cls.__new__(cls)
+        buffer._attach(_core.Buffer.load(os.fsencode(path), target.device), target)
+        return buffer
+
+    @property
+    def capacity(self) -> int:
+        """In rows."""
+        return self._capacity
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        """Those known so far: all of them after the first `add`."""
+        return dict(self._known[0])
+
+    def add(
+        self,
+        rows: Mapping[str, Any],
+        streams: Any = None,
+        *,
+        where: Any = None,
+        priorities: Any = None,
+        timeout: float | None = None,
+    ) -> NDArray[np.int64]:
+        """Stores all the rows or none, and returns their ids. The arrays may be reused at once.
+
+        Args:
+            rows: For each field an array whose axis 0 is rows, or else one row's values. A value
+                that its field cannot hold is an error; only float64 to float32 is rounded.
+            streams: For each row, the number of the environment whose episode it continues; or one
+                number if all are one trajectory. Needed for several rows with a window or a stack.
+            where: A boolean for each row. Those that are false are left out, and get no id.
+            priorities: For each row, or one for all. By default the highest so far.
+            timeout: How long to wait for a full `Fifo` or for the limiter.
+        """
+        numbers = None if streams is None else integers("streams", streams)
+        weights = None if priorities is None else reals("priorities", priorities)
+        if timeout is not None:
+            timeout = real_number("timeout", timeout)
+        if where is None and type(rows) is dict:
+            ids = self._core.add(rows, numbers, weights, timeout, False)
+            if ids is not None:
+                return ids
+
+        fields, complete = self._known
+        arrays = read_rows(rows, fields)
+        if where is not None:
+            chosen = choose_rows(where, len(next(iter(arrays.values()))))
+            numbers = choose_per_row("streams", numbers, chosen)
+            weights = choose_per_row("priorities", weights, chosen)
+            if not chosen.all():
+                arrays = {name: array[chosen] for name, array in arrays.items()}
+        if not complete:
+            if not len(next(iter(arrays.values()))):
+                return np.empty(0, np.int64)  # An empty list says nothing of its type.
+            fields = infer_fields(rows, arrays, fields, self._sums_reward)
+            self._core.set_fields(fields, cast_rows(arrays, fields), numbers, weights)
+            self._known = self._core.describe()[1:3]
+            fields = self._known[0]  # Another thread may have been first.
+            arrays = read_rows(arrays, fields)
+        ids = self._core.add(cast_rows(arrays, fields), numbers, weights, timeout, True)
+        assert ids is not None
+        return ids
+
+    def close_stream(self, stream: int) -> None:
+        """Ends a stream in mid-episode: later rows under its number do not join it."""
+        self._core.close_stream(whole_number("stream", stream))
+
+    def _wrap(self, core: _core.Batch) -> Batch:
+        if self._layout is None:
+            self._layout = BatchLayout(core, self._target.is_torch)
+        return Batch(core, self._layout)
+
+    def sample(
+        self, size: int, *, timeout: float | None = None, beta: float | None = None
+    ) -> Batch:
+        """Waits for data, and returns `size` rows or windows.
+
+        `beta` replaces a `Prioritized` sampler's this once. A closed `Fifo` gives what remains.
+        """
+        if type(size) is not int or size.bit_length() > 62:
+            size = whole_number("size", size)
+        timeout, beta = _optional_real("timeout", timeout), _optional_real("beta", beta)
+        return self._wrap(self._core.sample(size, self._target.stream(), timeout, beta))
+
+    def batches(
+        self,
+        size: int,
+        prefetch: int = 2,
+        *,
+        timeout: float | None = None,
+        beta: float | None = None,
+    ) -> Iterator[Batch]:
+        """Yields batches until the buffer is closed, and for a `Fifo` until it is empty too.
+
+        Up to `prefetch` of them are gathered and copied on another thread while the caller works.
+        If the loop is left, a `Fifo` gets those back.
+        """
+        size, prefetch = whole_number("size", size), whole_number("prefetch", prefetch)
+        if size < 1 or prefetch < 0:
+            raise ValueError(f"got size {size} and prefetch {prefetch}; the least are 1 and 0")
+        timeout, beta = _optional_real("timeout", timeout), _optional_real("beta", beta)
+
+        def generate() -> Iterator[Batch]:
+            ahead = _core.Prefetcher(self._core, size, prefetch, beta) if prefetch else None
+            try:
+                while ahead is not None:
+                    yield self._wrap(ahead.next(self._target.stream(), timeout))
+                while True:
+                    yield self.sample(size, timeout=timeout, beta=beta)
+            except ClosedError:
+                return
+            finally:
+                if ahead is not None:
+                    ahead.stop()
+
+        return generate()
+
+    def get(self, ids: Any) -> Batch:
+        """Rows as they were added, with no window. One that has gone raises `ValueError`."""
+        core = self._core.get(integers("ids", ids), self._target.stream())
+        return Batch(core, BatchLayout(core, self._target.is_torch))
+
+    def update_priorities(self, ids: Any, priorities: Any) -> None:
+        """Sets a priority for each id, or one for all. They must be finite and not negative.
+
+        Rows that have gone are skipped, and counted in `stats()["stale_updates"]`.
+        """
+        self._core.update_priorities(integers("ids", ids), reals("priorities", priorities))
+
+    def flush(self) -> None:
+        """Returns once every row that was added is stored, as each is when its `add` returns."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Replaces the file atomically, with no second copy in memory. Other calls wait."""
+        self._core.save(os.fsencode(path))
+
+    def stats(self) -> dict[str, Any]:
+        """Counts of what was added, sampled and lost; docs/replay.md lists them."""
+        return {"capacity": self._capacity, **self._core.stats(), "route": "staged"}
+
+    def close(self) -> None:
+        """Ends every wait, and refuses further rows. `save`, `get` and `stats` still work."""
+        self._core.close()
+
+    def __len__(self) -> int:
+        """The number of rows that are held."""
+        return self._core.stats()["size"]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
