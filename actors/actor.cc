@@ -43,6 +43,7 @@ absl::Status RunSession(const ActorOptions& options) {
 }  // namespace
 
 absl::Status RunActor(const ActorOptions& options) {
+  RETURN_IF_ERROR(CheckOverrides(options.overrides));
   absl::Status ended;
   do {
     ended = RunSession(options);

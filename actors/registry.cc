@@ -51,6 +51,16 @@ absl::StatusOr<EnvironmentFactory> MakeCorridor(Kwargs& kwargs) {
   return [length] { return std::make_unique<Corridor>(length); };
 }
 
+absl::Status ApplyOverrides(const std::vector<std::string>& overrides, toml::table& env) {
+  for (const std::string& assignment : overrides) {
+    if (!absl::StartsWith(assignment, "env.")) {
+      return Invalid(Quote(assignment), ": an actor takes only env.KEY=VALUE");
+    }
+    RETURN_IF_ERROR(ApplyOverride(assignment.substr(4), env));
+  }
+  return absl::OkStatus();
+}
+
 struct Entry {
   const char* name;
   absl::StatusOr<EnvironmentFactory> (*make)(Kwargs&);
@@ -70,15 +80,15 @@ std::vector<std::string> EnvironmentNames() {
   return names;
 }
 
+absl::Status CheckOverrides(const std::vector<std::string>& overrides) {
+  toml::table unused;
+  return ApplyOverrides(overrides, unused);
+}
+
 absl::StatusOr<EnvironmentFactory> FindEnvironment(const std::string& env,
                                                    const std::vector<std::string>& overrides) {
   ASSIGN_OR_RETURN(toml::table table, ParseToml(env, "[env]"));
-  for (const std::string& assignment : overrides) {
-    if (!absl::StartsWith(assignment, "env.")) {
-      return Invalid(Quote(assignment), ": an actor takes only env.KEY=VALUE");
-    }
-    RETURN_IF_ERROR(ApplyOverride(assignment.substr(4), table));
-  }
+  RETURN_IF_ERROR(ApplyOverrides(overrides, table));
   std::string name;
   toml::table arguments;
   for (const auto& [key, value] : table) {

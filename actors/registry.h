@@ -17,6 +17,9 @@ using EnvironmentFactory = std::function<std::unique_ptr<Environment>()>;
 
 std::vector<std::string> EnvironmentNames();
 
+// What can be said of overrides before the table that they change is known.
+absl::Status CheckOverrides(const std::vector<std::string>& overrides);
+
 // `env` is a run's [env] table as TOML, and `overrides` are "env.KEY=VALUE".
 absl::StatusOr<EnvironmentFactory> FindEnvironment(const std::string& env,
                                                    const std::vector<std::string>& overrides = {});

@@ -46,6 +46,11 @@ class Algorithm {
   // Means over a batch's updates, by name.
   using Losses = std::map<std::string, double>;
 
+  struct Outcome {
+    Losses losses;
+    bool saw_every_step = false;  // False if it was stopped in its first pass.
+  };
+
   virtual ~Algorithm() = default;
 
   virtual Policy& policy() = 0;
@@ -54,7 +59,7 @@ class Algorithm {
   virtual Stream stream() const = 0;
 
   // Returns when the device is done. Fails if a loss is not finite.
-  virtual absl::StatusOr<Losses> Train(const Batch& batch, const Lesson& lesson) = 0;
+  virtual absl::StatusOr<Outcome> Train(const Batch& batch, const Lesson& lesson) = 0;
   // Lets policy() answer from the weights as they are now.
   virtual absl::Status Publish(int64_t version) = 0;
 

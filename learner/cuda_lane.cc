@@ -2,6 +2,7 @@
 
 #include <ATen/Context.h>
 #include <ATen/cuda/CUDAGraph.h>
+#include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
 
 #include "schema/status.h"
@@ -29,11 +30,14 @@ class CudaLane final : public Lane {
     RETURN_IF_ERROR(Finish());
     std::shared_ptr<at::cuda::CUDAGraph> graph;
     RETURN_IF_ERROR(Run([&] {
+      // The graph has a pool of its own, which the warm-up's cached memory cannot serve.
+      c10::cuda::CUDACachingAllocator::emptyCache();
       graph = std::make_shared<at::cuda::CUDAGraph>();
       graph->capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
-      work();
-      graph->capture_end();
     }));
+    absl::Status captured = Run(work);
+    captured.Update(Run([&] { graph->capture_end(); }));  // Even a failed capture must be ended.
+    RETURN_IF_ERROR(captured);
     // `work` is kept for the tensors that it holds, whose addresses are in the graph.
     return [this, replay = Work([graph, kept = std::move(work)] { graph->replay(); })] {
       return Run(replay);

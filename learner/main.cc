@@ -1,7 +1,7 @@
 // The program behind `rollpack train` and `rollpack learner`, which check what users type.
 //   rollpack-learner CONFIG_TOML FOLDER fresh|resume ADDRESS secure|insecure
 // Prints the bound address and the device, a line each, once actors may connect.
-// SIGINT, SIGTERM and SIGUSR1 stop the run cleanly. SIGUSR2 says that its actors have failed.
+// SIGHUP, SIGINT, SIGTERM and SIGUSR1 stop the run cleanly. SIGUSR2 says that its actors failed.
 
 #include <atomic>
 #include <csignal>
@@ -23,8 +23,10 @@ absl::Status Interruption() {
 
 absl::Status Learn(const std::vector<std::string>& arguments) {
   if (arguments.size() != 5) return Invalid("start this program with `rollpack train`");
-  for (const int stop : {SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) {
-    std::signal(stop, [](int number) { received_signal = number; });
+  for (const int stop : {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) {
+    std::signal(stop, [](int number) {
+      if (received_signal == 0) received_signal = number;
+    });
   }
   std::signal(SIGPIPE, SIG_IGN);  // The launcher may be gone, and the checkpoint still matters.
   ASSIGN_OR_RETURN(Config config, ParseConfig(arguments[0], "the configuration"));

@@ -1,9 +1,11 @@
 #include "learner/network.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/TensorOperators.h>
 #include <ATen/ops/linalg_qr.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/randn.h>
@@ -50,9 +52,13 @@ void InitializeWeights(const Model& model, uint64_t seed, const at::Tensor& weig
   for (const Parameter& parameter : model.parameters()) {
     if (parameter.initial_gain == 0) continue;
     const auto [narrow, wide] = std::minmax(parameter.shape[0], parameter.shape[1]);
-    const auto [q, r] = at::linalg_qr(at::randn({wide, narrow}, generator));
-    // The signs make the draw uniform over orthogonal matrices.
-    const at::Tensor tall = q.mul(r.diagonal().sign()).mul(parameter.initial_gain);
+    at::Tensor tall = at::randn({wide, narrow}, generator) / std::sqrt(wide);
+    // A larger factorisation takes seconds, in which a signal would go unanswered.
+    if (wide * narrow * narrow <= int64_t{1} << 31) {
+      const auto [q, r] = at::linalg_qr(tall);
+      tall = q * r.diagonal().sign();  // The signs make it uniform over orthogonal matrices.
+    }
+    tall *= parameter.initial_gain;
     ViewOf(weights, parameter).copy_(parameter.shape[0] == wide ? tall : tall.t());
   }
 }

@@ -25,7 +25,8 @@ class Network {
   std::vector<at::Tensor> parameters_;
 };
 
-// Orthogonal weights and zero biases, into a flat CPU tensor. The same for the same seed.
+// Orthogonal weights and zero biases, into a flat CPU tensor. The same for the same seed. A very
+// large layer gets Gaussian weights of the same scale.
 void InitializeWeights(const Model& model, uint64_t seed, const at::Tensor& weights);
 
 // Log-probabilities in which illegal actions have a probability of exactly 0, and which keep

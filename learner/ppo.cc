@@ -22,6 +22,7 @@ namespace {
 
 constexpr size_t kPolicy = 0;
 constexpr size_t kValue = 1;
+constexpr int64_t kMostQueued = 16;
 
 int64_t UpdatesPerEpoch(const Config& config) {
   return (config.batch_steps() + config.learner.batch_size - 1) / config.learner.batch_size;
@@ -187,7 +188,7 @@ class Ppo final : public Algorithm {
   const Model& policy_model() const override { return models_[kPolicy]; }
   Stream stream() const override { return lane_->stream(); }
 
-  absl::StatusOr<Losses> Train(const Batch& batch, const Lesson& lesson) override {
+  absl::StatusOr<Outcome> Train(const Batch& batch, const Lesson& lesson) override {
     RETURN_IF_ERROR(batch.block().CopyTo(batch_, stream()));
     RETURN_IF_ERROR(lane_->Run([this, lesson] { graphs_.Begin(lesson); }));
     RETURN_IF_ERROR(prepare_());
@@ -199,10 +200,13 @@ class Ppo final : public Algorithm {
         graphs_.Choose(update);
       }));
       RETURN_IF_ERROR(update_());
+      // A stop cannot take back the updates that are queued on a GPU, so only a few ever are.
+      if (updates % kMostQueued == kMostQueued - 1) RETURN_IF_ERROR(lane_->Finish());
     } while (++updates < config_.learner.epochs * per_epoch && !lesson.stop());
     RETURN_IF_ERROR(totals_.Download(stream()));
     RETURN_IF_ERROR(lane_->Finish());
-    return MeanLosses(updates);
+    ASSIGN_OR_RETURN(Losses losses, MeanLosses(updates));
+    return Outcome{std::move(losses), updates >= per_epoch};
   }
 
   absl::Status Publish(int64_t version) override {

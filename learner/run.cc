@@ -1,5 +1,6 @@
 #include "learner/run.h"
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <thread>
@@ -22,11 +23,9 @@ class Run {
 
   absl::Status SetUp() {
     const Config& config = options_.config;
-    const absl::StatusOr<std::shared_ptr<Device>> device = Device::Open(config.learner.device);
-    RETURN_IF_ERROR(About("learner.device", device.status()));
-    ASSIGN_OR_RETURN(training_, OpenLane(*device, Device::Priority::kNormal));
-    ASSIGN_OR_RETURN(inference_, OpenLane(*device, Device::Priority::kHigh));
-    summary_.device = (*device)->name();
+    const bool is_auto = config.learner.device == "auto";
+    const absl::Status opened = OpenLanes(is_auto ? "cuda" : config.learner.device);
+    RETURN_IF_ERROR(About("learner.device", is_auto && !opened.ok() ? OpenLanes("cpu") : opened));
     SetTorchThreads(static_cast<int>(config.learner.threads));
 
     ASSIGN_OR_RETURN(resumed_, folder_.LoadNewestCheckpoint());
@@ -37,6 +36,7 @@ class Run {
     ASSIGN_OR_RETURN(server_, Server::Listen(MakeServerOptions()));
     RETURN_IF_ERROR(folder_.Begin(config, server_->address()));
     logging_ = true;
+    if (!opened.ok()) folder_.Log(MessageOf(opened));
     folder_.Log(absl::StrCat("listening on ", server_->address(), ", training on ", summary_.device,
                              " from step ", summary_.progress.ledger.trained));
     options_.on_listening(server_->address(), summary_.device);
@@ -48,6 +48,11 @@ class Run {
     const bool interrupted = absl::IsCancelled(status);
     if (interrupted) status = absl::OkStatus();
     server_->Stop(status);
+    // A model or a batch that memory cannot hold is a mistake in the configuration.
+    if (!trainer_ && (absl::IsResourceExhausted(status) || absl::IsInvalidArgument(status))) {
+      status = Invalid(status.message());
+      if (folder_.Abandon()) return status;
+    }
     if (trainer_) summary_.progress = trainer_->progress();
     summary_.status = !status.ok() ? "failed" : interrupted ? "interrupted" : "finished";
     summary_.error = MessageOf(status);
@@ -57,6 +62,14 @@ class Run {
   }
 
  private:
+  absl::Status OpenLanes(const std::string& name) {
+    ASSIGN_OR_RETURN(const std::shared_ptr<Device> device, Device::Open(name));
+    ASSIGN_OR_RETURN(training_, OpenLane(device, Device::Priority::kNormal));
+    ASSIGN_OR_RETURN(inference_, OpenLane(device, Device::Priority::kHigh));
+    summary_.device = device->name();
+    return absl::OkStatus();
+  }
+
   ServerOptions MakeServerOptions() {
     const Config& config = options_.config;
     constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;  // A resumed run must not replay old episodes.
@@ -107,11 +120,17 @@ class Run {
     Trainer& trainer = trainer_.emplace(
         Trainer::Parts{config, env_, folder_, *server_, *buffer_, *algorithm_}, summary_.progress);
     absl::Status status = trainer.Train([&] { return !options_.interruption().ok(); });
-    status.Update(trainer.SaveCheckpoint());
-    RETURN_IF_ERROR(status);
-    RETURN_IF_ERROR(options_.interruption());
-    if (config.eval.episodes == 0) return absl::OkStatus();
-    server_->StartEvaluation(config.eval.episodes);
+    status.Update(options_.interruption());
+    // Either way recording ends first, so that the checkpoint's ledger is the summary's.
+    const bool evaluates = status.ok() && config.eval.episodes > 0;
+    if (evaluates) {
+      server_->StartEvaluation(config.eval.episodes);
+    } else {
+      server_->Stop(absl::IsCancelled(status) ? absl::OkStatus() : status);
+    }
+    const absl::Status saved = trainer.SaveCheckpoint();
+    if (!saved.ok() && (status.ok() || absl::IsCancelled(status))) return saved;
+    if (!evaluates) return status;
     ASSIGN_OR_RETURN(summary_.evaluation, Await([&] { return server_->evaluation(); }));
     return absl::OkStatus();
   }

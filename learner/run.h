@@ -25,7 +25,8 @@ struct RunOptions {
 };
 
 // Writes nothing until the device, the folder, the checkpoint and the address have been accepted.
-// After that it always leaves a summary. Returns OK if the run finished or stopped cleanly.
+// After that it leaves a summary, or, if a new run turns out not to fit in memory, nothing.
+// Returns OK if the run finished or stopped cleanly.
 absl::Status RunLearner(const RunOptions& options);
 
 }  // namespace rollpack

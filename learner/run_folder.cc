@@ -16,9 +16,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kAddress = "address";
 constexpr const char* kCheckpoints = "checkpoints";
 constexpr const char* kConfig = "config.toml";
+constexpr const char* kLog = "logs/learner.log";
 constexpr const char* kMetrics = "metrics.jsonl";
+constexpr const char* kPolicy = "policy.safetensors";
 constexpr const char* kSummary = "summary.json";
 
 std::string CheckpointName(int64_t batches) {
@@ -59,8 +62,12 @@ absl::StatusOr<RunFolder> RunFolder::Claim(fs::path path, bool resume) {
     return Invalid("the run folder ", Quote(at.string()),
                    " already exists; pass --resume to continue it, or choose another --out");
   }
-  if (exists(at / kConfig) && !exists(at / kMetrics) && !exists(at / kCheckpoints)) {
-    return Invalid(Quote(at.string()), " is not a run folder, and its ", kConfig,
+  folder.was_empty_ = false;
+  ASSIGN_OR_RETURN(const auto saved, folder.CheckpointsOldestFirst());
+  if (!saved.empty() || exists(at / kLog)) return folder;
+  for (const char* name : {kAddress, kConfig, kMetrics, kPolicy, kSummary}) {
+    if (!exists(at / name)) continue;
+    return Invalid(Quote(at.string()), " is not a run folder, and its ", name,
                    " would be overwritten; choose another --out");
   }
   return folder;
@@ -109,16 +116,25 @@ absl::Status RunFolder::Begin(const Config& config, const std::string& address) 
     for (const fs::path& leftover : leftovers) fs::remove(leftover, ignored);
   }
   fs::remove(path_ / kSummary, ignored);  // It would speak for a run that has gone on.
+  ASSIGN_OR_RETURN(log_, OpenFile(path_ / kLog, "a"));
   ASSIGN_OR_RETURN(metrics_, OpenFile(path_ / kMetrics, "a"));
-  ASSIGN_OR_RETURN(log_, OpenFile(path_ / "logs" / "learner.log", "a"));
   RETURN_IF_ERROR(ReplaceFile(path_ / kConfig, FormatConfig(config)));
-  return ReplaceFile(path_ / "address", address + "\n");
+  return ReplaceFile(path_ / kAddress, address + "\n");
+}
+
+bool RunFolder::Abandon() const {
+  if (!was_empty_) return false;
+  std::error_code ignored;
+  for (const char* name : {kAddress, kCheckpoints, kConfig, kMetrics})
+    fs::remove(path_ / name, ignored);
+  fs::remove_all(path_ / "logs", ignored);
+  return true;
 }
 
 absl::Status RunFolder::SaveCheckpoint(const Checkpoint& checkpoint) const {
   RETURN_IF_ERROR(ReplaceFile(path_ / kCheckpoints / CheckpointName(checkpoint.progress.batches),
                               EncodeCheckpoint(checkpoint)));
-  RETURN_IF_ERROR(ReplaceFile(path_ / "policy.safetensors", EncodePolicy(checkpoint)));
+  RETURN_IF_ERROR(ReplaceFile(path_ / kPolicy, EncodePolicy(checkpoint)));
   ASSIGN_OR_RETURN(const std::vector<fs::path> saved, CheckpointsOldestFirst());
   std::error_code ignored;
   for (int64_t i = 0; i < std::ssize(saved) - checkpoint.config.run.keep_checkpoints; ++i) {

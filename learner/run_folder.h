@@ -24,6 +24,8 @@ class RunFolder {
   absl::StatusOr<std::optional<Checkpoint>> LoadNewestCheckpoint() const;
   // The first write: makes the folder, config.toml and address.
   absl::Status Begin(const Config& config, const std::string& address);
+  // Undoes Begin for a run that never trained, if the folder was empty. Returns whether it was.
+  bool Abandon() const;
 
   // Also replaces policy.safetensors, and then deletes all but the newest checkpoints.
   absl::Status SaveCheckpoint(const Checkpoint& checkpoint) const;
@@ -37,6 +39,7 @@ class RunFolder {
   absl::StatusOr<std::vector<std::filesystem::path>> CheckpointsOldestFirst() const;
 
   std::filesystem::path path_;
+  bool was_empty_ = true;
   File lock_;
   File metrics_;
   File log_;

@@ -105,8 +105,12 @@ TEST(RunFolder, IsNeverSharedOrOverwritten) {
   }
   EXPECT_TRUE(Fails(RunFolder::Claim(temp / "run", false), "pass --resume"));
   EXPECT_TRUE(RunFolder::Claim(temp / "run", true).ok());
-  std::ofstream(temp / "config.toml") << "mine";
-  EXPECT_TRUE(Fails(RunFolder::Claim(temp / "", true), "would be overwritten"));
+  std::filesystem::create_directory(temp / "checkpoints");
+  EXPECT_TRUE(RunFolder::Claim(temp / "", true).ok());
+  for (const std::string name : {"summary.json", "config.toml"}) {
+    std::ofstream(temp / name) << "mine";
+    EXPECT_TRUE(Fails(RunFolder::Claim(temp / "", true), name + " would be overwritten"));
+  }
   EXPECT_TRUE(Fails(RunFolder::Claim(temp / "config.toml", false), "Not a directory"));
 }
 

@@ -13,12 +13,13 @@ absl::StatusOr<Config> With(const std::vector<std::string>& overrides) {
 }
 
 TEST(Config, OverridesTakeValuesAsPeopleTypeThem) {
-  const Config config =
-      Must(With({"run.steps=1e6", "learner.learning_rate=1", "learner.device=cuda:0",
-                 "model.hidden=[8, 4]", " model.activation = \"relu\" ", "actors.envs=1_000",
-                 "learner.anneal=false", "env.name=gym:Acrobot-v1", "env.kwargs.a.b=2"}));
+  const Config config = Must(With(
+      {"run.steps=1e6", "learner.learning_rate=1", "learner.device=cuda:0", "model.hidden=[8, 4]",
+       " model.activation = \"relu\" ", "actors.envs=1_000", "learner.anneal=false",
+       "env.name=gym:Acrobot-v1", "env.kwargs.a.b=2", "learner.gamma=.5"}));
   EXPECT_EQ(config.run.steps, 1'000'000);
   EXPECT_EQ(config.learner.learning_rate, 1.0);
+  EXPECT_EQ(config.learner.gamma, 0.5);
   EXPECT_EQ(config.learner.device, "cuda:0");
   EXPECT_THAT(config.model.hidden, testing::ElementsAre(8, 4));
   EXPECT_EQ(config.model.activation, "relu");

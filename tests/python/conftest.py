@@ -30,11 +30,15 @@ def children(process):
     return found
 
 
-def alive(pid):
+def state(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
     except OSError:
-        return False
+        return "Z"
+
+
+def alive(pid):
+    return state(pid) != "Z"
 
 
 def contents(folder):
@@ -99,7 +103,7 @@ def rollpack(tmp_path):
     for process in commands.started:
         if process.poll() is None:
             process.send_signal(signal.SIGKILL)
-        process.communicate()
+        process.__exit__(None, None, None)
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ from conftest import contents, summary, wait_until
         (["cartpole", "learner.device=gpu"], 'learner.device: unknown device "gpu"'),
         (["cartpole", "learner.device=cuda:99"], "GPU"),
         (["cartpole", "--listen", "tcp://0.0.0.0:0"], "--insecure"),
+        (["cartpole", "model.hidden=[65536, 65536, 65536]"], "model.hidden gives"),
         (["cartpole", "--resume"], "--resume needs --out"),
         (["cartpole", "--otu", "x"], "--otu"),
         (["missing.toml"], "neither a file nor a preset; the presets are: cartpole"),

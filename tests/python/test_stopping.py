@@ -5,7 +5,7 @@ import signal
 import time
 
 import pytest
-from conftest import alive, children, contents, metrics, summary, wait_until
+from conftest import alive, children, contents, metrics, state, summary, wait_until
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
@@ -25,15 +25,42 @@ def test_a_signal_checkpoints_and_the_run_resumes(rollpack, run, stop):
     assert after["ledger"]["dropped"]["restart"] == before["ledger"]["pending"]
 
 
-def test_a_signal_does_not_wait_for_a_batch_that_would_take_hours(rollpack, run):
+def test_a_batch_that_is_stopped_in_its_first_pass_does_not_count_as_trained(rollpack, run):
     process = rollpack.start(
-        "train", "cartpole", "learner.epochs=1e4", "learner.batch_size=1", "--out", run
+        *("train", "cartpole", "learner.epochs=1e4", "learner.batch_size=1", "actors.envs=4096"),
+        *("--out", run),
     )
     wait_until(lambda: "actor" in children(process) and "learner" in children(process))
-    time.sleep(1)
+    time.sleep(2)
     process.send_signal(signal.SIGINT)
     rollpack.finish(process)
-    assert summary(run)["status"] == "interrupted"
+    assert (summary(run)["status"], summary(run)["steps"]) == ("interrupted", 0)
+
+
+def test_the_run_stops_cleanly_when_nobody_reads_its_output_any_more(rollpack, run):
+    process = rollpack.start_endless(run)
+    process.stdout.close()
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 0
+    assert process.stderr.read() == ""
+
+
+def test_a_scheduler_may_signal_the_actors_first(rollpack, run):
+    process = rollpack.start_endless(run)
+    (actor,) = children(process)["actor"]
+    os.kill(actor, signal.SIGTERM)
+    wait_until(lambda: "actor" not in children(process))
+    process.terminate()
+    assert "interrupted" in rollpack.finish(process)
+
+
+def test_ctrl_z_pauses_every_process_and_none_outlives_a_kill_meanwhile(rollpack, run):
+    process = rollpack.start_endless(run)
+    pids = [pid for found in children(process).values() for pid in found]
+    process.send_signal(signal.SIGTSTP)
+    wait_until(lambda: all(state(pid) == "T" for pid in [process.pid, *pids]))
+    process.kill()
+    wait_until(lambda: not any(map(alive, pids)), seconds=20)
 
 
 def test_resuming_refuses_a_changed_model_or_environment(rollpack, run):

@@ -80,8 +80,8 @@ class PpoTest : public OnEachDevice {
     return steps;
   }
 
-  absl::StatusOr<Algorithm::Losses> Train(Algorithm& ppo, const Block& steps,
-                                          const Algorithm::Lesson& lesson) {
+  absl::StatusOr<Algorithm::Outcome> Train(Algorithm& ppo, const Block& steps,
+                                           const Algorithm::Lesson& lesson) {
     std::vector<Column> columns;
     columns.reserve(row_.size());
     for (size_t i = 0; i < row_.size(); ++i) columns.push_back({steps.data(i), row_[i].bytes()});
@@ -229,7 +229,7 @@ TEST_P(PpoTest, ActingAndTrainingAgreeOnTheProbabilitiesOfThePublishedWeights) {
       steps.values<float>("log_prob")[first + i / 3] = std::log(probs[i]);
     }
   }
-  EXPECT_EQ(Must(Train(*ppo, steps, {.learning_rate = 0})).at("clip_fraction"), 0);
+  EXPECT_EQ(Must(Train(*ppo, steps, {.learning_rate = 0})).losses.at("clip_fraction"), 0);
 
   const std::vector<float> before = Ask(ppo->policy(), steps, 0, kEnvs);
   TrainOnFixedBatches(*ppo, 5, 6);
@@ -269,16 +269,16 @@ TEST_P(PpoTest, EveryStepCountsOnceAnEpochEvenIfUpdatesDoNotDivideTheBatch) {
   for (int64_t rewarded = 0; rewarded < kSteps; ++rewarded) {
     AsTensor(steps, "reward").zero_()[rewarded] = 2;
     // Its loss of 2 is shared by the steps of one of two updates, which are then averaged.
-    const double steps_in_its_update = 1 / Must(Train(*ppo, steps, {})).at("value_loss");
+    const double steps_in_its_update = 1 / Must(Train(*ppo, steps, {})).losses.at("value_loss");
     EXPECT_NEAR(steps_in_its_update, std::round(steps_in_its_update), 1e-4);
     EXPECT_THAT(steps_in_its_update, testing::AllOf(testing::Gt(9), testing::Lt(21)));
   }
 }
 
 TEST_P(PpoTest, StopsBetweenUpdatesAndReportsALossThatIsNotFinite) {
-  const auto ppo = NewPpo({});
+  const auto ppo = NewPpo({"learner.batch_size=15"});
   const Block steps = RandomSteps(1);
-  Must(Train(*ppo, steps, {.stop = [] { return true; }}));
+  EXPECT_FALSE(Must(Train(*ppo, steps, {.stop = [] { return true; }})).saw_every_step);
   EXPECT_EQ(Must(ppo->Save()).at("adam.step").values[0], 1);
   steps.values<float>("reward")[0] = 3e38F;
   EXPECT_TRUE(Fails(Train(*ppo, steps, {}), "training diverged", absl::StatusCode::kInternal));
