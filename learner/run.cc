@@ -128,7 +128,7 @@ class Run {
     } else {
       server_->Stop(absl::IsCancelled(status) ? absl::OkStatus() : status);
     }
-    const absl::Status saved = trainer.SaveCheckpoint();
+    absl::Status saved = trainer.SaveCheckpoint();
     if (!saved.ok() && (status.ok() || absl::IsCancelled(status))) return saved;
     if (!evaluates) return status;
     ASSIGN_OR_RETURN(summary_.evaluation, Await([&] { return server_->evaluation(); }));

@@ -53,6 +53,11 @@ absl::StatusOr<Assembler> Assembler::Create(const Spec& spec, const WindowOption
 
 absl::Status Assembler::FindEndFlags() {
   terminated_ = spec_.Find(fields::kTerminated);
+  for (const char* other_name : {"done", "dones", "terminal"}) {
+    if (terminated_ || !spec_.Find(other_name)) continue;
+    return FieldError(fields::kTerminated, "is missing; this window does not read ", other_name,
+                      ", so rename that to terminated");
+  }
   for (const std::optional<size_t> flag : {terminated_, spec_.Find(fields::kTruncated)}) {
     if (!flag) continue;
     if (spec_[*flag].elements() != 1) {

@@ -33,7 +33,7 @@ class FifoSampler final : public Sampler {
     draws.SetEqual(1);
   }
 
-  bool has_lent() const { return !lent_.empty(); }
+  int64_t lent() const { return std::ssize(lent_); }
 
   // Each takes the slots of one earlier draw.
   void Consume(std::span<const int64_t> slots) {

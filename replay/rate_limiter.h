@@ -48,7 +48,10 @@ class RateLimiter {
   }
 
  private:
-  bool WarmingUp(const ReplayStats& now) const { return now.windows_ready < limit_.min_size; }
+  // A full buffer may hold fewer windows than the minimum, and waiting would not bring more.
+  bool WarmingUp(const ReplayStats& now) const {
+    return now.windows_ready < limit_.min_size && (now.evicted == 0 || now.windows_ready == 0);
+  }
   double Worth(int64_t rows) const { return static_cast<double>(rows) * limit_.samples_per_insert; }
   // How far inserts are ahead of the target, in samples.
   double Lead(const ReplayStats& now) const {

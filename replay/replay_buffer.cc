@@ -63,8 +63,14 @@ struct ReplayBuffer::State {
            (!limiter || limiter->CanSample(owned->table->counts(), size));
   }
 
+  // Whether a whole buffer's worth of rows has been evicted with no window ever complete.
+  bool IsTooSmall() const {
+    return owned != nullptr && owned->table->counts().windows_completed == 0 &&
+           owned->table->counts().evicted >= options.capacity;
+  }
+
   void WakeSamplers() {
-    if (!waiting_sizes.empty() && CanSample(wanted())) can_sample.notify_all();
+    if (!waiting_sizes.empty() && (CanSample(wanted()) || IsTooSmall())) can_sample.notify_all();
   }
 
   void Settle(const Batch& batch, bool delivered) {
@@ -80,7 +86,9 @@ struct ReplayBuffer::State {
                                       const Deadline& deadline, const std::stop_token& stop) {
     if (limiter) RETURN_IF_ERROR(limiter->ExpectSample(size));
     last_size = size;
-    const auto done = [&] { return closed || stop.stop_requested() || CanSample(size); };
+    const auto done = [&] {
+      return closed || stop.stop_requested() || CanSample(size) || IsTooSmall();
+    };
     if (!done()) {
       const auto waiting = waiting_sizes.insert(size);
       can_add.notify_all();  // A full queue may now drop stalled rows.
@@ -91,6 +99,10 @@ struct ReplayBuffer::State {
     if (stop.stop_requested() || (closed && (!is_queue || ready == 0))) return Closed();
     if (closed) return std::min(size, ready);
     if (CanSample(size)) return size;
+    if (IsTooSmall()) {
+      return Invalid("capacity ", options.capacity, ": rows are evicted before their window is ",
+                     "complete; it must exceed the number of streams times the window's length");
+    }
     const char* why = ready == 0 || is_queue          ? ""
                       : owned->table->CanSample(size) ? ", but the limiter waits for more rows"
                                                       : ", but all their priorities are 0";
@@ -219,7 +231,7 @@ absl::StatusOr<Batch> ReplayBuffer::Fetch(int64_t size, std::optional<double> be
     contents.table->Sample(beta, batch.host_block());
     lock.unlock();
     if (state.limiter) state.can_add.notify_all();
-    const absl::Status sent = contents.samples->Send(batch);
+    absl::Status sent = contents.samples->Send(batch);
     if (sent.ok()) return batch;
     PutBack(batch);
     return sent;

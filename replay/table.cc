@@ -82,7 +82,7 @@ absl::StatusOr<StoredColumns> Table::Prepare(const Rows& rows) const {
 
 Table::Room Table::MakeRoom(int64_t rows, int64_t wanted) {
   if (queue_ == nullptr || ring_.room() >= rows) return Room::kNow;
-  if (queue_->has_lent() || CanSample(std::max<int64_t>(wanted, 1))) return Room::kAfterSample;
+  if (queue_->lent() > 0 || CanSample(std::max<int64_t>(wanted, 1))) return Room::kAfterSample;
   if (ring_.room() + std::ssize(orphans_) + window_.waiting_rows() < rows) return Room::kNever;
   for (; ring_.room() < rows && !orphans_.empty(); orphans_.pop_back()) {
     Release(orphans_.back(), counts_.stalled);

@@ -23,7 +23,9 @@ constexpr int64_t kMaxCount = int64_t{1} << 62;
 }  // namespace
 
 void Table::Save(ArchiveWriter& out) const {
-  for (const auto count : kSavedCounts) out.Integer(counts_.*count);
+  ReplayStats counts = counts_;
+  if (queue_ != nullptr) counts.windows_sampled -= queue_->lent();  // They are saved as on offer.
+  for (const auto count : kSavedCounts) out.Integer(counts.*count);
   out.Integer(ring_.head());
   out.Integer(ring_.size());
   for (int64_t slot = 0; queue_ != nullptr && slot < ring_.capacity(); ++slot) {

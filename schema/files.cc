@@ -35,19 +35,28 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
 
 absl::Status ReplaceFile(const std::filesystem::path& path,
                          const std::function<void(std::FILE*)>& write) {
-  const std::string partial = absl::StrCat(path.string(), ".", absl::Hex(std::random_device()()),
+  // A link stays a link, and a private file stays private.
+  std::error_code absent;
+  std::filesystem::path target = canonical(path, absent);
+  if (absent) target = path;
+  const std::filesystem::file_status old = status(target, absent);
+  if (exists(old) && !is_regular_file(old)) {
+    return Invalid("cannot write ", Quote(path.string()), ": it is not a regular file");
+  }
+  const std::string partial = absl::StrCat(target.string(), ".", absl::Hex(std::random_device()()),
                                            std::string(kPartialSuffix));
   const File file(std::fopen(partial.c_str(), "wxe"));
   if (file == nullptr) return Cannot("write", path);
+  if (exists(old)) permissions(std::filesystem::path(partial), old.permissions(), absent);
   write(file.get());
   if (std::ferror(file.get()) != 0 || std::fflush(file.get()) != 0 ||
-      fsync(fileno(file.get())) != 0 || std::rename(partial.c_str(), path.c_str()) != 0) {
+      fsync(fileno(file.get())) != 0 || std::rename(partial.c_str(), target.c_str()) != 0) {
     const int error = errno;
     std::remove(partial.c_str());
     return Cannot("write", path, error);
   }
   // The new name lasts only once its folder is synced too. Not every file system can.
-  const absl::StatusOr<File> folder = OpenFile(absolute(path).parent_path(), "r");
+  const absl::StatusOr<File> folder = OpenFile(absolute(target).parent_path(), "r");
   if (folder.ok()) fsync(fileno(folder->get()));
   return absl::OkStatus();
 }

@@ -67,7 +67,7 @@ absl::Status CheckPathIsFree(const std::string& path) {
 
 absl::StatusOr<std::string> Attach(zmq::socket_t& socket, const std::string& address, bool insecure,
                                    bool listen) {
-  ASSIGN_OR_RETURN(const std::string endpoint, Check(address, insecure, listen ? 0 : 1));
+  ASSIGN_OR_RETURN(std::string endpoint, Check(address, insecure, listen ? 0 : 1));
   try {
     socket.set(zmq::sockopt::ipv6, absl::StartsWith(endpoint, "tcp://["));
     if (!listen) {

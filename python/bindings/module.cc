@@ -178,7 +178,8 @@ void BindBuffer(nb::module_& module) {
            [](const Buffer& self) {
              const ReplayOptions options = self.options();
              return nb::make_tuple(options.capacity, FieldsOf(options.spec), !options.fields_follow,
-                                   std::holds_alternative<NStep>(options.window));
+                                   std::holds_alternative<NStep>(options.window),
+                                   std::holds_alternative<Fifo>(options.sampler));
            })
       .def("set_fields", &Buffer::SetFields, nb::arg(), nb::arg(), any, any)
       .def("add", &Buffer::Add, nb::arg(), any, any, any, nb::arg())

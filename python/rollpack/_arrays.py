@@ -15,8 +15,22 @@ def _is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def _without_rounding(what: str, values: Any, floats: Array) -> Array:
+    """NumPy reads a list as floats if it mixes huge integers with small ones, or with floats."""
+    if not (np.abs(floats) >= 2**53).any():
+        return floats
+    exact = np.asarray(values, dtype=object)
+    if all(isinstance(value, int) and value >= 0 for value in exact.flat):
+        return exact.astype(np.uint64)
+    if any(isinstance(value, int) and float(value) != value for value in exact.flat):
+        raise ValueError(f"{what}: no one dtype holds all of its values; pass an array")
+    return floats
+
+
 def as_numpy(what: str, value: Any) -> Array:
     """An array of booleans, integers or floats. bfloat16 is widened to float32."""
+    if hasattr(value, "keys"):
+        raise TypeError(f'{what}: is a mapping; give each entry its own field, such as "obs.KEY"')
     try:
         if _is_tensor(value):
             value = (value.float() if is_bfloat16(value) else value).numpy(force=True)
@@ -31,6 +45,8 @@ def as_numpy(what: str, value: Any) -> Array:
         array = np.asarray(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise ValueError(f"{what}: cannot be read as one array ({error})") from error
+    if isinstance(value, list | tuple) and array.dtype == np.float64:
+        array = _without_rounding(what, value, array)
     if is_bfloat16(array):
         return array.astype(np.float32)
     if array.dtype.kind not in "biuf":

@@ -57,6 +57,13 @@ class Block(Mapping[str, Any]):
             raise TypeError(f'field "{name}": NumPy has no bfloat16; pass framework="torch"')
         return raw.view(field.dtype).reshape(self._rows, *field.shape)
 
+    def __setitem__(self, name: str, value: Any) -> None:
+        self[name][...] = value
+
+    def _tensor(self) -> Any:
+        packed = self._packed
+        return import_torch().from_numpy(packed) if isinstance(packed, np.ndarray) else packed
+
     def __contains__(self, name: object) -> bool:
         return name in self._fields
 
@@ -82,11 +89,11 @@ class Block(Mapping[str, Any]):
         A copy to a GPU is asynchronous, on the current stream, and gives PyTorch tensors. A copy
         to "cpu" is complete on return, and gives what the first host block gave.
         """
-        if str(device) == "cpu":
+        if str(device) in ("cpu", "cpu:0"):
             framework: Framework = "torch" if self._host_is_torch else "numpy"
             host = Block(self._fields, self._rows, framework=framework, pin_for=self._pin_for)
             if self._on_gpu:
-                import_torch().as_tensor(host._packed).copy_(self._packed)
+                host._tensor().copy_(self._packed)
             else:
                 host._packed[:] = self._packed
             return host
@@ -95,13 +102,9 @@ class Block(Mapping[str, Any]):
         target = Target(device, "torch")
         if target.device == "cpu":
             return self.to("cpu")
-        if not target.device.startswith("cuda") or not torch.cuda.is_available():
-            raise ValueError(f"cannot use {target.device!r}: PyTorch finds no such GPU")
         self.wait()
         moved = copy.copy(self)
-        moved._packed = torch.as_tensor(self._packed).to(
-            target.device, non_blocking=True, copy=True
-        )
+        moved._packed = self._tensor().to(target.device, non_blocking=True, copy=True)
         moved._on_gpu = True
         if not self._on_gpu:
             self._upload = torch.cuda.Event(blocking=True)

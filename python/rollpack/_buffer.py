@@ -1,7 +1,9 @@
 """The replay buffer."""
 
 import os
-from collections.abc import Iterator, Mapping
+import threading
+import weakref
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,8 +12,8 @@ from numpy.typing import NDArray
 from rollpack import _core
 from rollpack._arrays import integers, reals
 from rollpack._batch import Batch, BatchLayout
+from rollpack._batches import Batches
 from rollpack._options import (
-    ClosedError,
     Field,
     RateLimit,
     Sampler,
@@ -77,7 +79,7 @@ class ReplayBuffer:
             window,
             limiter,
             target.device,
-            whole_number("seed", seed) % 2**64,
+            (seed if type(seed) is int else whole_number("seed", seed)) % 2**64,
         )
         self._attach(core, target)
 
@@ -85,7 +87,8 @@ class ReplayBuffer:
         self._core = core
         self._target = target
         self._layout: BatchLayout | None = None
-        self._capacity, fields, complete, self._sums_reward = core.describe()
+        self._capacity, fields, complete, self._sums_reward, self._is_queue = core.describe()
+        self._thread = threading.local()
         self._known = (fields, complete)  # One attribute, as threads may race to the first add.
 
     @classmethod
@@ -186,6 +189,8 @@ class ReplayBuffer:
         if type(size) is not int or size.bit_length() > 62:
             size = whole_number("size", size)
         timeout, beta = _optional_real("timeout", timeout), _optional_real("beta", beta)
+        if self._is_queue:
+            self._recall()
         return self._wrap(self._core.sample(size, self._target.stream(), timeout, beta))
 
     def batches(
@@ -195,31 +200,35 @@ class ReplayBuffer:
         *,
         timeout: float | None = None,
         beta: float | None = None,
-    ) -> Iterator[Batch]:
+    ) -> Batches:
         """Yields batches until the buffer is closed, and for a `Fifo` until it is empty too.
 
         Up to `prefetch` of them are gathered and copied on another thread while the caller works.
-        If the loop is left, a `Fifo` gets those back.
+        A `Fifo` gets those back when the iterator is closed or dropped, or its thread samples anew.
         """
         size, prefetch = whole_number("size", size), whole_number("prefetch", prefetch)
         if size < 1 or prefetch < 0:
             raise ValueError(f"got size {size} and prefetch {prefetch}; the least are 1 and 0")
         timeout, beta = _optional_real("timeout", timeout), _optional_real("beta", beta)
 
-        def generate() -> Iterator[Batch]:
-            ahead = _core.Prefetcher(self._core, size, prefetch, beta) if prefetch else None
-            try:
-                while ahead is not None:
-                    yield self._wrap(ahead.next(self._target.stream(), timeout))
-                while True:
-                    yield self.sample(size, timeout=timeout, beta=beta)
-            except ClosedError:
-                return
-            finally:
-                if ahead is not None:
-                    ahead.stop()
+        def start() -> _core.Prefetcher | None:
+            self._recall()
+            return _core.Prefetcher(self._core, size, prefetch, beta) if prefetch else None
 
-        return generate()
+        def take(iterator: Batches, ahead: _core.Prefetcher | None) -> Batch:
+            if ahead is None:
+                return self.sample(size, timeout=timeout, beta=beta)
+            if self._is_queue:
+                self._thread.iterator = weakref.ref(iterator)
+            return self._wrap(ahead.next(self._target.stream(), timeout))
+
+        return Batches(start, take)
+
+    def _recall(self) -> None:
+        """Gives a queue back what this thread's last loop fetched ahead, so that order is kept."""
+        reference = vars(self._thread).pop("iterator", None)
+        if reference and (iterator := reference()) is not None:
+            iterator.close()
 
     def get(self, ids: Any) -> Batch:
         """Rows as they were added, with no window. One that has gone raises `ValueError`."""

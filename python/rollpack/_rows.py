@@ -57,7 +57,10 @@ def read_rows(rows: Mapping[str, Any], fields: Mapping[str, Field]) -> dict[str,
     first, count = next((name, len(array)) for name, array in arrays.items())
     for name, array in arrays.items():
         if len(array) != count:
-            raise ValueError(f'{_label(name)}: got {len(array)} rows, but "{first}" has {count}')
+            hint = "" if fields else "; if this is one transition, give its shapes in fields="
+            raise ValueError(
+                f'{_label(name)}: got {len(array)} rows, but "{first}" has {count}{hint}'
+            )
     return arrays
 
 
@@ -71,7 +74,9 @@ def infer_fields(
     fields = {}
     for name, array in arrays.items():
         dtype = "bfloat16" if is_bfloat16(rows[name]) else array.dtype.name
-        if dtype == "float64" or (sums_reward and name == "reward"):
+        # A first reward written 0 says nothing of the later ones.
+        untyped = not hasattr(rows[name], "dtype")
+        if dtype == "float64" or (name == "reward" and (sums_reward or untyped)):
             dtype = "float32"
         fields[name] = _declared(name, given) or Field(array.shape[1:], dtype)
     for name, field in fields.items():

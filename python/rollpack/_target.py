@@ -24,7 +24,7 @@ class Target:
         if framework not in (None, "numpy", "torch"):
             raise ValueError(f'framework: got {framework!r}, expected "numpy" or "torch"')
         self.is_torch = framework == "torch" if framework else device is not None
-        self.device = "cpu" if device in (None, "cpu:0") else str(device)
+        self.device = "cpu" if device is None or str(device) == "cpu:0" else str(device)
         if not self.is_torch and self.device != "cpu":
             raise ValueError(f"framework: NumPy arrays cannot live on {self.device!r}")
         self._cuda = import_torch().cuda if self.is_torch else None
@@ -33,6 +33,11 @@ class Target:
                 self.device = f"cuda:{self._cuda.current_device()}"
             elif self.device == "auto":
                 self.device = "cpu"
+        if self._cuda is not None and self.device != "cpu":
+            if not self.device.startswith("cuda"):
+                raise ValueError(f"device: got {self.device!r}, expected cpu, cuda, cuda:N or auto")
+            if not self._cuda.is_available():
+                raise ValueError(f"cannot use {self.device!r}: PyTorch finds no GPU")
 
     def stream(self) -> int:
         """The handle of the calling thread's current stream."""

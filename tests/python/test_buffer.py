@@ -187,6 +187,40 @@ def test_batches_end_after_close_and_leaving_the_loop_loses_nothing():
         buffer.add({"x": [1]})
 
 
+def test_a_named_iterator_survives_a_timeout_and_holds_no_rows_back():
+    buffer = ReplayBuffer(16, sampler=Fifo())
+    batches = buffer.batches(2, timeout=0.5)
+    with pytest.raises(TimeoutError):
+        next(batches)
+    buffer.add({"x": np.arange(8)})
+    order = [next(batches), buffer.sample(2), next(buffer.batches(2)), next(batches)]
+    assert [batch["x"].tolist() for batch in order] == [[0, 1], [2, 3], [4, 5], [6, 7]]
+
+
+def test_a_buffer_too_small_for_its_windows_or_its_minimum_does_not_hang():
+    def filled(streams, **options):
+        buffer = ReplayBuffer(100, window=Sequence(10), **options)
+        for _ in range(210 // streams):
+            buffer.add({"terminated": np.zeros(streams, bool)}, streams=range(streams))
+            if buffer.stats()["evicted"] and options:
+                break
+        return buffer
+
+    with pytest.raises(ValueError, match="streams times the window's length"):
+        filled(21).sample(1)
+    assert len(filled(1, limiter=RateLimit(1, 50, 10)).sample(4).ids) == 4
+
+
+def test_save_keeps_a_link_and_a_files_permissions(tmp_path):
+    (tmp_path / "real").touch(0o600)
+    (tmp_path / "link").symlink_to("real")
+    ReplayBuffer(3).save(tmp_path / "link")
+    assert ReplayBuffer.load(tmp_path / "real").capacity == 3
+    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+    with pytest.raises(ValueError, match="not a regular file"):
+        ReplayBuffer(3).save(tmp_path)
+
+
 def test_threads_that_race_to_the_first_add_deliver_each_row_once():
     buffer = ReplayBuffer(8, sampler=Fifo())
     start = threading.Barrier(4)
@@ -311,7 +345,7 @@ def test_files_of_format_1_open_whole(sampler, ids):
 def test_a_block_moves_whole_and_its_views_are_writable(device):
     block = Block({"mask": Field(3, bool), "value": Field((2,), "float32")}, rows=2)
     block["mask"][1] = True
-    block["value"][:] = [[1, 2], [3, 4]]
+    block["value"] += [[1, 2], [3, 4]]
     assert block.packed.shape == (64 + 16,)
     moved = block.to(device)
     block["value"][:] = 0

@@ -60,9 +60,15 @@ def test_one_transition_may_come_without_the_axis_of_rows():
         assert (batch["action"].tolist(), batch["done"].tolist()) == ([1, 2], [False, True])
 
 
+def test_a_first_reward_of_zero_does_not_make_rewards_integers():
+    buffer = ReplayBuffer(8)
+    buffer.add({"reward": 0})
+    assert buffer.get(buffer.add({"reward": 0.5}))["reward"].tolist() == [0.5]
+
+
 def test_exact_casts_pass_and_only_float64_is_rounded():
     assert stored([255.0, 0.0], Field((), "uint8")).tolist() == [255, 0]
-    assert stored([2**63], Field((), "uint64")).tolist() == [2**63]
+    assert stored([2**63 + 1, 1], Field((), "uint64")).tolist() == [2**63 + 1, 1]
     assert stored([0.1], Field((), "float64")).tolist() == [0.1]
     assert stored([0.1]).tolist() == [np.float32(0.1)]
     assert stored(np.broadcast_to(np.float32(3), (2, 1))).tolist() == [[3], [3]]
@@ -122,6 +128,8 @@ GOOD = {"obs": np.zeros((3, 4), np.float32), "reward": np.zeros(3, np.float32)}
             'field "obs": got float32[3, 5], expected float32[rows, 4]',
         ),
         ({**GOOD, "reward": np.ma.masked_all(3, np.float32)}, {}, "has masked values"),
+        ({**GOOD, "reward": [2**53 + 1, 1.0, 1.0]}, {}, "no one dtype holds"),
+        ({**GOOD, "obs": {"image": 1}}, {}, 'such as "obs.KEY"'),
         ([GOOD], {}, "expected a dict"),
         (GOOD, {"streams": None}, "streams: a window or a stack needs"),
         (GOOD, {"streams": [0]}, "streams: got 1 for 3 rows"),
@@ -146,7 +154,8 @@ def test_a_bad_add_is_named_and_changes_nothing(rows, options, said):
 def test_a_first_add_that_fails_or_is_empty_decides_no_fields():
     buffer = ReplayBuffer(8, window=NStep(2))
     for rows, streams, said in [
-        ({"reward": [1], "done": [True]}, 0, 'field "terminated": is missing'),
+        ({"reward": [1]}, 0, 'field "terminated": is missing'),
+        ({"reward": [1], "done": [True], "truncated": [False]}, 0, "does not read done"),
         ({"reward": [1], "terminated": [1], "discount": [1]}, 0, "the window adds a field"),
         ({"reward": [1, 1], "terminated": [1, 1]}, None, "streams"),
         ({**GOOD, "terminated": False}, 0, "got 1 rows"),
