@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent.parent
 
 
@@ -28,6 +30,7 @@ def test_an_outside_project_links_the_installed_buffer_alone(tmp_path):
 
 
 def test_the_dqn_example_learns(device):
+    pytest.importorskip("gymnasium")
     output = output_of(sys.executable, ROOT / "examples/dqn.py", "--goal=150", f"--device={device}")
     assert float(output.split()[-1]) >= 150
 
