@@ -22,7 +22,7 @@ def test_a_signal_checkpoints_and_the_run_resumes(rollpack, run, stop):
     assert (after["status"], after["steps"]) == ("finished", total)
     assert after["batches"] == before["batches"] + 2
     assert after["seconds"] > before["seconds"]
-    assert after["ledger"]["dropped"]["restart"] == before["ledger"]["pending"]
+    assert after["ledger"]["dropped"].get("restart", 0) == before["ledger"]["pending"]
 
 
 def test_a_batch_that_is_stopped_in_its_first_pass_does_not_count_as_trained(rollpack, run):

@@ -79,7 +79,7 @@ def _live(file: IO[bytes]) -> Iterator[Display]:
     from rich.table import Column  # noqa: PLC0415
 
     text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
-    with Progress(BarColumn(bar_width=None), text, auto_refresh=False) as progress:
+    with Progress(BarColumn(bar_width=20), text, auto_refresh=False) as progress:
         task = progress.add_task("starting", total=1)
 
         def show(metrics: Metrics) -> None:
