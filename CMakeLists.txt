@@ -11,6 +11,7 @@ option(ROLLPACK_PYTHON "Build the Python module, for Python_EXECUTABLE" OFF)
 option(ROLLPACK_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ROLLPACK_WERROR "Treat warnings as errors" OFF)
 set(ROLLPACK_CUDA AUTO CACHE STRING "Build for CUDA: ON, OFF, or AUTO where there is a toolkit")
+set(ROLLPACK_CUDA_ARCHITECTURES "75;80;90;100;120" CACHE STRING "GPUs to compile for, oldest first")
 set(ROLLPACK_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

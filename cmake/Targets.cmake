@@ -29,6 +29,26 @@ function(rollpack_library name)
   endif()
 endfunction()
 
+# rollpack_kernels(TARGET FILE.cu) compiles a file of kernels into a target. nvcc is called directly,
+# so that projects which add rollpack need not enable CMake's CUDA language.
+function(rollpack_kernels target source)
+  foreach(architecture IN LISTS ROLLPACK_CUDA_ARCHITECTURES)
+    list(APPEND flags -gencode=arch=compute_${architecture},code=sm_${architecture})
+  endforeach()
+  list(GET ROLLPACK_CUDA_ARCHITECTURES 0 oldest) # The driver compiles this for any other GPU.
+  list(APPEND flags -gencode=arch=compute_${oldest},code=compute_${oldest})
+  if(ROLLPACK_WERROR)
+    list(APPEND flags -Werror=all-warnings)
+  endif()
+  add_custom_command(OUTPUT ${source}.o DEPENDS ${source} DEPFILE ${source}.d VERBATIM
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -c -std=c++20 -O3 -lineinfo --threads=0 ${flags}
+      -ccbin=${CMAKE_CXX_COMPILER} -Xcompiler=-fPIC -I${PROJECT_SOURCE_DIR} -MD -MF ${source}.d
+      -o ${source}.o ${CMAKE_CURRENT_SOURCE_DIR}/${source})
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${source}.o)
+  # The static runtime loads on a machine that has no driver.
+  target_link_libraries(${target} PRIVATE CUDA::cudart_static)
+endfunction()
+
 # All that the Python package carries.
 add_custom_target(rollpack_python)
 

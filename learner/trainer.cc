@@ -85,17 +85,25 @@ absl::Status Trainer::TrainOn(const Batch& batch, const std::function<bool()>& s
   if (config.learner.anneal) lesson.learning_rate *= 1 - FractionDone(config.run, own_);
   if (config.run.steps > 0) lesson.max_steps = config.run.steps - own_.ledger.trained;
 
-  const std::span<const int64_t> versions =
-      batch.host_block().values<int64_t>(fields::kPolicyVersion);
+  // They have arrived when Train returns, as they go ahead of it on its stream.
+  const Block& block = batch.block();
+  const size_t field = *block.spec().Find(fields::kPolicyVersion);
+  if (!versions_) {
+    ASSIGN_OR_RETURN(Spec spec, Spec::Create({block.spec()[field]}));
+    ASSIGN_OR_RETURN(versions_, Block::Create(std::move(spec), block.rows(), block.device()));
+  }
+  RETURN_IF_ERROR(block.device()->Copy(versions_->data(0), block.data(field),
+                                       std::ssize(versions_->packed()), parts_.algorithm.stream()));
+  const absl::StatusOr<Algorithm::Outcome> outcome = parts_.algorithm.Train(batch, lesson);
+  sound_ = outcome.ok();
+
+  const std::span<const int64_t> versions = versions_->values<int64_t>(fields::kPolicyVersion);
   int64_t fresh = 0;
   int64_t total_lag = 0;
   for (const int64_t version : versions) {
     fresh += version >= lesson.oldest_version ? 1 : 0;
     total_lag += lesson.version - version;
   }
-  const absl::StatusOr<Algorithm::Outcome> outcome = parts_.algorithm.Train(batch, lesson);
-  sound_ = outcome.ok();
-
   const int64_t used = std::min(fresh, lesson.max_steps);
   if (outcome.ok() && outcome->saw_every_step) {
     own_.ledger.trained += used;

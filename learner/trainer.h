@@ -52,7 +52,8 @@ class Trainer {
 
   Parts parts_;
   Progress start_;
-  Progress own_;  // `start_`, and what the trainer itself has counted since.
+  Progress own_;                   // `start_`, and what the trainer itself has counted since.
+  std::optional<Block> versions_;  // Of a batch's steps, on the host.
   bool sound_ = true;
   Clock::time_point began_ = Clock::now();
   std::optional<Clock::time_point> ended_;

@@ -4,7 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
-  bindings/arrays.cc bindings/interop.cc bindings/module.cc)
+  bindings/arrays.cc bindings/buffer.cc bindings/downloads.cc bindings/interop.cc bindings/module.cc
+  bindings/tensors.cc)
 rollpack_configure(_core)
 target_link_libraries(_core PRIVATE rollpack::replay Python::NumPy)
 # PyTorch and other modules carry their own Abseil and CUDA runtime, so ours stay hidden.

@@ -12,6 +12,9 @@
 namespace rollpack {
 namespace {
 
+constexpr const char* kDiscount = "discount";
+constexpr const char* kValid = "valid";
+
 // Whether one value of any type is other than zero.
 bool IsSet(const std::byte* value, DType dtype) {
   uint64_t bits = 0;
@@ -29,17 +32,22 @@ absl::StatusOr<Assembler> Assembler::Create(const Spec& spec, const WindowOption
   const WindowShape shape = WindowShape::Of(window);
   if (shape.ends_with_episode) RETURN_IF_ERROR(assembler.FindEndFlags());
 
+  Recipe& recipe = assembler.recipe_;
   std::vector<Field> fields;
+  const bool is_nstep = std::holds_alternative<NStep>(window);
   for (const Field& field : spec.fields()) {
+    if (!is_nstep) recipe.fetches.push_back({fields.size(), 0});
     fields.push_back({field.name, field.shape, field.dtype});
     if (std::holds_alternative<Rollout>(window) || std::holds_alternative<Sequence>(window)) {
       fields.back().shape.insert(fields.back().shape.begin(), shape.length);
+      recipe.length = shape.length;
     }
   }
-  if (std::holds_alternative<NStep>(window)) {
+  if (is_nstep) {
     ASSIGN_OR_RETURN(fields.emplace_back(), assembler.SetUpNStep());
+    recipe.notes.push_back(fields[assembler.reward_]);
   } else if (std::holds_alternative<Sequence>(window)) {
-    fields.push_back({"valid", {shape.length}, DType::kBool});
+    fields.push_back({kValid, {shape.length}, DType::kBool});
   }
   if (fields.size() > spec.size() && spec.Find(fields.back().name)) {
     return FieldError(fields.back().name, "the window adds a field of this name; rename yours");
@@ -47,7 +55,8 @@ absl::StatusOr<Assembler> Assembler::Create(const Spec& spec, const WindowOption
   fields.insert(fields.end(), {{Batch::kIds, {}, DType::kInt64},
                                {Batch::kProbabilities, {}, DType::kFloat64},
                                {Batch::kWeights}});
-  ASSIGN_OR_RETURN(assembler.batch_spec_, Spec::Create(std::move(fields)));
+  recipe.notes.insert(recipe.notes.end(), fields.begin() + std::ssize(spec.fields()), fields.end());
+  ASSIGN_OR_RETURN(recipe.batch, Spec::Create(std::move(fields)));
   return assembler;
 }
 
@@ -80,12 +89,16 @@ absl::StatusOr<Field> Assembler::SetUpNStep() {
   if (reward.dtype != DType::kFloat32 && reward.dtype != DType::kFloat64) {
     return FieldError(reward.name, "got ", reward.TypeString(), "; NStep sums float32 or float64");
   }
-  for (const Field& field : spec_.fields()) {
-    from_last_.push_back(field.name.starts_with(fields::kNextPrefix) ||
-                         field.name == fields::kTerminated || field.name == fields::kTruncated);
+  recipe_.lists = 2;  // Each window's first row, and its last.
+  for (size_t i = 0; i < spec_.size(); ++i) {
+    const std::string& name = spec_[i].name;
+    const bool from_last = name.starts_with(fields::kNextPrefix) || name == fields::kTerminated ||
+                           name == fields::kTruncated;
+    if (i != reward_) recipe_.fetches.push_back({i, from_last ? 1 : 0});
   }
+  std::ranges::stable_sort(recipe_.fetches, {}, &Recipe::Fetch::list);
   // It has the reward's rank, so that reward + discount * value broadcasts as meant.
-  return Field{"discount", std::vector<int64_t>(reward.shape.size(), 1), reward.dtype};
+  return Field{kDiscount, std::vector<int64_t>(reward.shape.size(), 1), reward.dtype};
 }
 
 bool Assembler::EndsEpisode(std::span<const Column> columns, int64_t row) const {
@@ -93,55 +106,52 @@ bool Assembler::EndsEpisode(std::span<const Column> columns, int64_t row) const 
       end_flags_, [&](size_t flag) { return IsSet(columns[flag][row], spec_[flag].dtype); });
 }
 
-void Assembler::Fill(Store& store, std::span<const int64_t> slots, int64_t padding,
-                     const Block& to) {
+std::span<const int64_t> Assembler::Assemble(const Store& store, std::span<const int64_t> slots,
+                                             const Block& notes) {
   if (std::holds_alternative<NStep>(window_)) {
-    FillNStep(store, slots, padding, to);
-    return;
+    AssembleNStep(store, slots, notes);
+    return lists_;
   }
-  fetches_.clear();
-  for (size_t i = 0; i < spec_.size(); ++i) fetches_.push_back({i, to.data(i)});
-  store.Gather(slots, fetches_);
   if (std::holds_alternative<Sequence>(window_)) {
-    std::ranges::transform(slots, to.data(spec_.size()),
-                           [&](int64_t slot) { return static_cast<std::byte>(slot != padding); });
+    std::ranges::transform(slots, notes.values<bool>(kValid).begin(),
+                           [padding = store.padding()](int64_t slot) { return slot != padding; });
   }
+  return slots;
 }
 
-void Assembler::FillNStep(Store& store, std::span<const int64_t> slots, int64_t padding,
-                          const Block& to) {
+void Assembler::AssembleNStep(const Store& store, std::span<const int64_t> slots,
+                              const Block& notes) {
   const int64_t n = std::get<NStep>(window_).n;
-  steps_.resize(to.rows());
-  picked_.resize(to.rows());
-  for (int64_t i = 0; i < to.rows(); ++i) {
-    steps_[i] = n - std::ranges::count(slots.subspan(i * n, n), padding);
+  const int64_t windows = notes.rows();
+  steps_.resize(windows);
+  lists_.resize(2 * windows);
+  for (int64_t i = 0; i < windows; ++i) {
+    steps_[i] = n - std::ranges::count(slots.subspan(i * n, n), store.padding());
+    lists_[i] = slots[i * n];
+    lists_[windows + i] = slots[i * n + steps_[i] - 1];
   }
-  for (const bool last : {false, true}) {
-    for (int64_t i = 0; i < to.rows(); ++i) picked_[i] = slots[i * n + (last ? steps_[i] - 1 : 0)];
-    fetches_.clear();
-    for (size_t i = 0; i < spec_.size(); ++i) {
-      if (from_last_[i] == last && i != reward_) fetches_.push_back({i, to.data(i)});
-    }
-    store.Gather(picked_, fetches_);
-  }
-  rewards_.resize(slots.size() * spec_[reward_].bytes());
-  fetches_ = {{reward_, rewards_.data()}};
-  store.Gather(slots, fetches_);
+  const auto gather = [&](std::span<const int64_t> from, size_t field, std::vector<std::byte>& to) {
+    to.resize(from.size() * spec_[field].bytes());
+    const Gatherer::Fetch fetch = {field, to.data()};
+    gatherer_.Split(store, from, {&fetch, 1});
+  };
+  gather(slots, reward_, rewards_);
+  if (terminated_) gather(std::span(lists_).subspan(windows), *terminated_, terminations_);
   if (spec_[reward_].dtype == DType::kFloat32) {
-    SumRewards<float>(to);
+    SumRewards<float>(notes);
   } else {
-    SumRewards<double>(to);
+    SumRewards<double>(notes);
   }
 }
 
 template <typename Real>
-void Assembler::SumRewards(const Block& to) const {
+void Assembler::SumRewards(const Block& notes) const {
   const auto [n, gamma] = std::get<NStep>(window_);
   const int64_t width = spec_[reward_].elements();
   const auto* const rewards = reinterpret_cast<const Real*>(rewards_.data());
-  auto* const sums = reinterpret_cast<Real*>(to.data(reward_));
-  auto* const discounts = reinterpret_cast<Real*>(to.data(spec_.size()));
-  for (int64_t i = 0; i < to.rows(); ++i) {
+  const std::span<Real> sums = notes.values<Real>(fields::kReward);
+  const std::span<Real> discounts = notes.values<Real>(kDiscount);
+  for (int64_t i = 0; i < notes.rows(); ++i) {
     double discount = 1;
     for (int64_t element = 0; element < width; ++element) {
       double sum = 0;
@@ -153,7 +163,7 @@ void Assembler::SumRewards(const Block& to) const {
     }
     if (terminated_) {
       const DType dtype = spec_[*terminated_].dtype;
-      if (IsSet(to.data(*terminated_) + i * SizeOf(dtype), dtype)) discount = 0;
+      if (IsSet(&terminations_[i * SizeOf(dtype)], dtype)) discount = 0;
     }
     discounts[i] = static_cast<Real>(discount);
   }

@@ -9,6 +9,8 @@
 
 #include <absl/status/statusor.h>
 
+#include "replay/gatherer.h"
+#include "replay/recipe.h"
 #include "replay/store.h"
 #include "rollpack/block.h"
 #include "rollpack/replay_options.h"
@@ -21,35 +23,38 @@ class Assembler {
   // Fails if the spec lacks a field that the window needs, or has one that it adds.
   static absl::StatusOr<Assembler> Create(const Spec& spec, const WindowOptions& window);
 
-  // The stored fields, what the window adds, and last the ids, probabilities and weights.
-  const Spec& batch_spec() const { return batch_spec_; }
+  // Its batch has the stored fields, what the window adds, and last the ids, probabilities and
+  // weights.
+  const Recipe& recipe() const { return recipe_; }
   // Always false for a window that does not care.
   bool EndsEpisode(std::span<const Column> columns, int64_t row) const;
 
-  // Fills all but the last three fields of a host block. `slots` has `length` for each window.
-  void Fill(Store& store, std::span<const int64_t> slots, int64_t padding, const Block& to);
+  // From the slots of each window's rows, fills the notes that the window adds, and returns the
+  // recipe's lists. They are valid until the next call.
+  std::span<const int64_t> Assemble(const Store& store, std::span<const int64_t> slots,
+                                    const Block& notes);
 
  private:
   Assembler() = default;
   absl::Status FindEndFlags();
   absl::StatusOr<Field> SetUpNStep();
-  void FillNStep(Store& store, std::span<const int64_t> slots, int64_t padding, const Block& to);
+  void AssembleNStep(const Store& store, std::span<const int64_t> slots, const Block& notes);
   template <typename Real>
-  void SumRewards(const Block& to) const;
+  void SumRewards(const Block& notes) const;
 
   Spec spec_;
   WindowOptions window_;
-  Spec batch_spec_;
+  Recipe recipe_;
   std::vector<size_t> end_flags_;
   std::optional<size_t> terminated_;
   size_t reward_ = 0;
-  std::vector<bool> from_last_;  // For each field, whether NStep takes it from the last step.
+  Gatherer gatherer_;
 
   // Scratch.
-  std::vector<Store::Fetch> fetches_;
-  std::vector<int64_t> picked_;
+  std::vector<int64_t> lists_;
   std::vector<int64_t> steps_;
   std::vector<std::byte> rewards_;
+  std::vector<std::byte> terminations_;
 };
 
 }  // namespace rollpack

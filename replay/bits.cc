@@ -82,6 +82,10 @@ void Unpack(const std::byte* bits, int64_t count, std::byte* values) {
 
 }  // namespace
 
+uint64_t PatternOfOne(DType dtype) {
+  return WithPatterns(dtype, []<typename Word, Word kOne, Word kSign>() { return uint64_t{kOne}; });
+}
+
 bool PackBits(const std::byte* values, int64_t count, DType dtype, std::byte* bits) {
   return WithPatterns(dtype, [&]<typename Word, Word kOne, Word kSign>() {
     return Pack<Word, kOne, kSign>(values, count, bits);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "replay/host_device.h"
 #include "replay/pages.h"
 #include "schema/status.h"
 
@@ -10,7 +11,8 @@ namespace rollpack {
 Block::Block(std::shared_ptr<const Layout> layout, Memory memory, bool on_host)
     : layout_(std::move(layout)), memory_(std::move(memory)), on_host_(on_host) {}
 
-absl::StatusOr<Block> Block::Create(Spec spec, int64_t rows, std::shared_ptr<Device> device) {
+absl::StatusOr<std::shared_ptr<const Block::Layout>> Block::LayOut(Spec spec, int64_t rows,
+                                                                   std::shared_ptr<Device> device) {
   if (rows < 0) return Invalid("a block needs 0 rows or more, got ", rows);
   if (spec.size() == 0 || device == nullptr) return Invalid("a block needs fields and a device");
   // Asking the kernel for its limits takes longer than making a small block.
@@ -21,15 +23,26 @@ absl::StatusOr<Block> Block::Create(Spec spec, int64_t rows, std::shared_ptr<Dev
   }
   auto layout = std::make_shared<Layout>(Layout{std::move(spec), rows, std::move(device)});
   for (const Field& field : layout->spec.fields()) {
-    layout->offsets.push_back((layout->bytes + kAlignment - 1) / kAlignment * kAlignment);
+    layout->offsets.push_back(RoundUp(layout->bytes, kAlignment));
     layout->bytes = layout->offsets.back() + rows * field.bytes();
   }
-  ASSIGN_OR_RETURN(Memory memory, layout->device->AllocateHost(layout->bytes));
+  return layout;
+}
+
+absl::StatusOr<Block> Block::Create(Spec spec, int64_t rows, std::shared_ptr<Device> device) {
+  ASSIGN_OR_RETURN(auto layout, LayOut(std::move(spec), rows, std::move(device)));
+  ASSIGN_OR_RETURN(Memory memory, layout->device->AllocateHost(RoundUp(layout->bytes, kAlignment)));
   return Block(std::move(layout), std::move(memory), /*on_host=*/true);
 }
 
+absl::StatusOr<Block> Block::CreateOnDevice(Spec spec, int64_t rows,
+                                            std::shared_ptr<Device> device) {
+  ASSIGN_OR_RETURN(auto layout, LayOut(std::move(spec), rows, std::move(device)));
+  return Block(std::move(layout), nullptr, /*on_host=*/false).AllocateOnDevice();
+}
+
 absl::StatusOr<Block> Block::AllocateOnDevice() const {
-  ASSIGN_OR_RETURN(Memory memory, device()->Allocate(layout_->bytes));
+  ASSIGN_OR_RETURN(Memory memory, device()->Allocate(RoundUp(layout_->bytes, kAlignment)));
   return Block(layout_, std::move(memory), device()->is_host());
 }
 

@@ -20,6 +20,13 @@ class Deadline {
     if (timeout->count() > 0) *end_ += std::chrono::duration_cast<Clock::duration>(*timeout);
   }
 
+  bool passed() const { return end_ && Clock::now() >= *end_; }
+  // This deadline, or else the end of `timeout` if that comes first.
+  Deadline AtMost(std::chrono::duration<double> timeout) const {
+    const Deadline other(timeout);
+    return end_ && end_ < other.end_ ? *this : other;
+  }
+
   // Returns whether `done` came true in time.
   template <typename Predicate>
   bool Wait(std::condition_variable& changed, std::unique_lock<std::mutex>& lock,

@@ -1,12 +1,16 @@
 #include "rollpack/device.h"
 
+#include <unistd.h>
+
 #include <cstring>
 
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 
 #include "replay/cuda_device.h"
+#include "replay/pack.h"
 #include "replay/pages.h"
+#include "replay/unpack.h"
 #include "schema/status.h"
 
 namespace rollpack {
@@ -18,6 +22,7 @@ class CpuEvent final : public Event {
   absl::Status Record(Stream /*stream*/) override { return absl::OkStatus(); }
   absl::Status Precede(Stream /*stream*/) override { return absl::OkStatus(); }
   absl::Status Wait() override { return absl::OkStatus(); }
+  bool Reached() override { return true; }
 };
 
 class CpuDevice final : public Device {
@@ -27,6 +32,8 @@ class CpuDevice final : public Device {
 
   absl::StatusOr<Memory> AllocateHost(int64_t bytes) override { return AllocatePages(bytes); }
   absl::StatusOr<Memory> Allocate(int64_t bytes) override { return AllocatePages(bytes); }
+  absl::StatusOr<int64_t> FreeBytes() override { return sysconf(_SC_AVPHYS_PAGES) * getpagesize(); }
+  absl::StatusOr<std::byte*> Map(std::byte* host) override { return host; }
   absl::StatusOr<OwnedStream> CreateStream(Priority /*priority*/) override { return OwnedStream(); }
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override {
     return std::make_unique<CpuEvent>();
@@ -36,6 +43,22 @@ class CpuDevice final : public Device {
     if (to != from) std::memcpy(to, from, bytes);
     return absl::OkStatus();
   }
+
+  absl::Status Unpack(const UnpackJob& job, Stream /*stream*/) override {
+    UnpackScratch scratch;
+    for (int64_t tile = 0; tile < job.tiles; ++tile) {
+      UnpackTile(job, tile, scratch, [](int32_t count, auto work) {
+        for (int32_t i = 0; i < count; ++i) work(i);
+      });
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Pack(const PackJob& job, Stream /*stream*/) override {
+    PackShare(job, 0, 1);
+    return absl::OkStatus();
+  }
+
   absl::Status Synchronize(Stream /*stream*/) override { return absl::OkStatus(); }
 };
 

@@ -1,57 +1,73 @@
-// Takes batches to the device by the staged route: fill a pinned block, then copy it once.
+// Takes chosen rows to the device, by one of the three routes.
 #ifndef ROLLPACK_REPLAY_FEED_H_
 #define ROLLPACK_REPLAY_FEED_H_
 
-#include <atomic>
 #include <cstdint>
-#include <deque>
 #include <memory>
-#include <mutex>
-#include <optional>
+#include <span>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
-#include "rollpack/batch.h"
+#include "replay/gatherer.h"
+#include "replay/recipe.h"
+#include "replay/slot_pool.h"
+#include "replay/store.h"
+#include "rollpack/replay_options.h"
 
 namespace rollpack {
 
-// The memory of one batch, and the events that say when each side of it is free.
-struct FeedSlot {
-  Block host;
-  Block device;
-  std::unique_ptr<Event> copied;    // The host side may be refilled, and the device side read.
-  std::unique_ptr<Event> consumed;  // The device side may be overwritten.
-  std::optional<Stream> consumer = std::nullopt;
-  int64_t transfers = 0;
-};
-
-// A pool of slots that grows only while callers hold them all. Thread-safe.
-class Feed : public std::enable_shared_from_this<Feed> {
+// Every route ends in the same unpack kernel, on the feed's own stream, and they differ in where it
+// finds the rows. Only a staged batch for the CPU is gathered straight into its fields.
+//
+// Any thread may Lease. All else needs the lock that guards the store.
+class Feed {
  public:
-  static absl::StatusOr<std::shared_ptr<Feed>> Create(Spec spec, std::shared_ptr<Device> device);
+  // One kind of batch.
+  struct Kind {
+    Recipe recipe;
+    std::shared_ptr<SlotPool> slots = std::make_shared<SlotPool>();
+  };
+
+  // `store` is empty, and must outlive the feed.
+  static absl::StatusOr<std::unique_ptr<Feed>> Create(const ReplayOptions& options, Store& store);
+  // Waits until the device has stopped reading the store.
   ~Feed();
 
-  // A batch whose host block may be filled. Waits for the slot's last copy, which bounds
-  // the work in flight.
-  absl::StatusOr<Batch> Lease(int64_t rows);
-  // Starts the filled batch's copy, on the feed's own stream.
-  absl::Status Send(const Batch& batch);
-  // Hands a sent batch to the stream that will read it.
-  static absl::Status Deliver(const Batch& batch, Stream consumer);
+  Route RouteFor(const Recipe& recipe, int64_t windows) const;
 
-  int64_t transfers() const { return transfers_; }
+  // A batch whose notes may be filled.
+  absl::StatusOr<Batch> Lease(const Kind& kind, int64_t windows) const;
+  // Starts the batch on its way. `slots` are as the recipe orders them. Returns how many bytes
+  // cross to the device for it.
+  absl::StatusOr<int64_t> Send(const Kind& kind, const Batch& batch,
+                               std::span<const int64_t> slots);
+  // Call after rows were written. A mirror gets them once there are enough for a long copy.
+  void Stored();
 
  private:
-  Feed(Spec spec, std::shared_ptr<Device> device, OwnedStream stream);
-  absl::StatusOr<std::unique_ptr<FeedSlot>> TakeSlot(int64_t rows);
-  void Return(std::unique_ptr<FeedSlot> slot);
+  Feed(const ReplayOptions& options, Store& store, OwnedStream stream);
+  absl::Status PlaceStore(bool is_queue);
+  absl::StatusOr<FeedSlot> MakeSlot(const Recipe& recipe, int64_t windows) const;
+  absl::StatusOr<FeedSlot::Unpacking> PrepareUnpacking(const Recipe& recipe, const Block& block,
+                                                       const Block& ticket) const;
+  void SplitOnHost(const Recipe& recipe, const Block& to, std::span<const int64_t> slots);
+  // Each brings the device what it needs, completes the job, and returns the bytes that cross.
+  absl::StatusOr<int64_t> Stage(const Recipe& recipe, FeedSlot& slot,
+                                std::span<const int64_t> slots, UnpackJob& job);
+  absl::StatusOr<int64_t> PointAtStore(FeedSlot& slot, std::span<const int64_t> slots,
+                                       UnpackJob& job);
+  void Protect(const FeedSlot& slot);
+  absl::Status UpdateMirror();
 
-  const Spec spec_;
   const std::shared_ptr<Device> device_;
+  Store& store_;
   const OwnedStream stream_;
-  std::atomic<int64_t> transfers_ = 0;
-  std::mutex mutex_;                            // Guards `free_`.
-  std::deque<std::unique_ptr<FeedSlot>> free_;  // Longest free first.
+  Route route_;                        // kAuto leaves it to each batch: staged or mapped.
+  const std::byte* mapped_ = nullptr;  // Where the device finds the store.
+  Memory mirror_;
+  Gatherer gatherer_;
+  std::vector<Gatherer::Fetch> fetches_;  // Scratch.
 };
 
 }  // namespace rollpack

@@ -5,10 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <utility>
 #include <vector>
-
-#include "rollpack/device.h"
 
 namespace rollpack {
 
@@ -20,9 +17,9 @@ class FramePool {
   using Index = uint32_t;
   static constexpr int64_t kIndexBytes = sizeof(Index);
 
-  // `memory` is zeroed, and holds `capacity` + 1 frames.
-  FramePool(Memory memory, int64_t frame_bytes, int64_t capacity)
-      : memory_(std::move(memory)), frame_bytes_(frame_bytes), capacity_(capacity) {}
+  // `memory` is zeroed, holds `capacity` + 1 frames, and must outlive the pool.
+  FramePool(std::byte* memory, int64_t frame_bytes, int64_t capacity)
+      : memory_(memory), frame_bytes_(frame_bytes), capacity_(capacity) {}
 
   int64_t frame_bytes() const { return frame_bytes_; }
   int64_t capacity() const { return capacity_; }
@@ -30,7 +27,7 @@ class FramePool {
   int64_t extent() const { return std::ssize(holders_) - 1; }
   int64_t size() const { return extent() - std::ssize(free_); }
   int64_t room() const { return capacity_ - size(); }
-  std::byte* data(Index frame) const { return memory_.get() + frame * frame_bytes_; }
+  std::byte* data(Index frame) const { return memory_ + frame * frame_bytes_; }
 
   bool Equals(Index frame, const std::byte* value) const {
     return std::memcmp(data(frame), value, frame_bytes_) == 0;
@@ -66,7 +63,7 @@ class FramePool {
   }
 
  private:
-  Memory memory_;
+  std::byte* memory_;
   int64_t frame_bytes_;
   int64_t capacity_;
   std::vector<uint32_t> holders_ = {0};

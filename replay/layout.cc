@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "replay/bits.h"
-#include "replay/frame_pool.h"
 #include "rollpack/env_spec.h"
 #include "schema/status.h"
 

@@ -4,12 +4,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
+#include "replay/frame_pool.h"
 #include "rollpack/rows.h"
 #include "rollpack/spec.h"
 
@@ -29,6 +31,16 @@ struct Layout {
 
     int64_t stored_bytes() const { return frames * frame_bytes; }
     int64_t plain_frame_bytes() const { return frame_elements * SizeOf(dtype); }
+
+    // Of a field in a pool: the index of frame `k` of a stored row.
+    FramePool::Index FrameOf(const std::byte* row, int64_t k) const {
+      FramePool::Index index = 0;
+      std::memcpy(&index, row + offset + k * FramePool::kIndexBytes, sizeof(index));
+      return index;
+    }
+    void SetFrame(std::byte* row, int64_t k, FramePool::Index index) const {
+      std::memcpy(row + offset + k * FramePool::kIndexBytes, &index, sizeof(index));
+    }
   };
 
   // The frames of a stacked field, or of a field and its successor.

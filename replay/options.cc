@@ -15,6 +15,7 @@ namespace rollpack {
 namespace {
 
 constexpr std::array kMagic = {'R', 'L', 'P', 'K', 'B', 'U', 'F', '\n'};
+constexpr std::array kRoutes = {"auto", "staged", "mapped", "resident"};
 constexpr double kLargest = std::numeric_limits<double>::max();
 
 template <typename Number>
@@ -52,6 +53,15 @@ absl::StatusOr<Spec> LoadSpec(ArchiveReader& in) {
 
 }  // namespace
 
+const char* NameOf(Route route) { return kRoutes[static_cast<size_t>(route)]; }
+
+absl::StatusOr<Route> ParseRoute(std::string_view name) {
+  for (size_t i = 0; i < kRoutes.size(); ++i) {
+    if (name == kRoutes[i]) return static_cast<Route>(i);
+  }
+  return Invalid("route: got ", Quote(name), ", expected auto, staged, mapped or resident");
+}
+
 absl::Status CheckBeta(double beta) { return InRange("beta", beta, 0.0, 100.0); }
 
 absl::Status CheckOptions(const ReplayOptions& options) {
@@ -69,6 +79,7 @@ absl::Status CheckOptions(const ReplayOptions& options) {
     RETURN_IF_ERROR(InRange("gamma", steps->gamma, 0.0, 1.0));
   }
   if (options.limiter) RETURN_IF_ERROR(CheckLimiter(options, *options.limiter));
+  RETURN_IF_ERROR(InRange<int64_t>("gather_threads", options.gather_threads, 0, 256));
   return Store::CheckFits(options);
 }
 

@@ -15,7 +15,7 @@ inline constexpr int64_t kBufferFileVersion = 1;
 absl::Status CheckOptions(const ReplayOptions& options);
 absl::Status CheckBeta(double beta);
 
-// The device is not saved.
+// The device, the route and the threads are not saved.
 void SaveOptions(const ReplayOptions& options, ArchiveWriter& out);
 // kDataLoss if the file is something else or is damaged, kFailedPrecondition if it is newer.
 absl::StatusOr<ReplayOptions> LoadOptions(ArchiveReader& in);

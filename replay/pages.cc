@@ -11,6 +11,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 
+#include "replay/workers.h"
 #include "schema/status.h"
 
 namespace rollpack {
@@ -46,6 +47,14 @@ absl::StatusOr<Memory> AllocatePages(int64_t bytes) {
   }
   if (bytes >= kHugePage) madvise(start, bytes, MADV_HUGEPAGE);
   return Memory(static_cast<std::byte*>(start), [bytes](std::byte* at) { munmap(at, bytes); });
+}
+
+void TouchPages(std::byte* start, int64_t bytes) {
+  constexpr int64_t kPage = 4096;
+  constexpr int64_t kPiece = int64_t{32} << 20;
+  Workers(0).Run(bytes / kPiece, kPiece, [=](int64_t begin, int64_t end) {
+    for (int64_t at = begin * kPiece; at < end * kPiece; at += kPage) start[at] = std::byte{0};
+  });
 }
 
 absl::Status CheckMemoryHolds(double bytes) {

@@ -14,6 +14,9 @@ namespace rollpack {
 // their TLB misses.
 absl::StatusOr<Memory> AllocatePages(int64_t bytes);
 
+// Has the kernel supply new pages now, on several threads if they are many.
+void TouchPages(std::byte* start, int64_t bytes);
+
 // Fails, naming `bytes`, if the machine or this process's control group could never hold them.
 absl::Status CheckMemoryHolds(double bytes);
 

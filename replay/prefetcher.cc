@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "replay/deadline.h"
+#include "replay/buffer_state.h"
 #include "schema/status.h"
 
 namespace rollpack {
@@ -40,9 +40,16 @@ void Prefetcher::Run(int64_t size, int64_t depth, std::optional<double> beta,
 }
 
 absl::StatusOr<Batch> Prefetcher::Next(Stream stream, Timeout timeout) {
-  std::unique_lock lock(mutex_);
-  if (!Deadline(timeout).Wait(changed_, lock, [&] { return !ready_.empty() || !end_.ok(); })) {
-    return absl::DeadlineExceededError("no batch came in time");
+  // The batch may wait for rows that were refused on arrival, which only the caller may be told.
+  constexpr std::chrono::duration<double> kPatience(0.05);
+  const Deadline deadline(timeout);
+  const auto came = [&] { return !ready_.empty() || !end_.ok(); };
+  std::unique_lock lock(mutex_, std::defer_lock);
+  for (;; lock.unlock()) {
+    RETURN_IF_ERROR(buffer_.state_->TakeRefusal());
+    lock.lock();
+    if (deadline.AtMost(kPatience).Wait(changed_, lock, came)) break;
+    if (deadline.passed()) return absl::DeadlineExceededError("no batch came in time");
   }
   if (ready_.empty()) return end_;
   Batch batch = std::move(ready_.front());

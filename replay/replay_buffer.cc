@@ -1,115 +1,15 @@
 #include "rollpack/replay_buffer.h"
 
 #include <algorithm>
-#include <atomic>
-#include <condition_variable>
 #include <mutex>
-#include <set>
 #include <utility>
 
-#include "replay/deadline.h"
-#include "replay/feed.h"
+#include "replay/buffer_state.h"
 #include "replay/options.h"
-#include "replay/rate_limiter.h"
-#include "replay/table.h"
 #include "schema/files.h"
 #include "schema/status.h"
 
 namespace rollpack {
-namespace {
-
-absl::Status Closed() { return absl::OutOfRangeError("the buffer is closed"); }
-
-// What exists once the fields are known.
-struct Contents {
-  std::unique_ptr<Table> table;
-  std::shared_ptr<Feed> samples;
-  std::shared_ptr<Feed> rows;  // For Get.
-
-  static absl::StatusOr<std::unique_ptr<Contents>> Create(const ReplayOptions& options) {
-    auto contents = std::make_unique<Contents>();
-    ASSIGN_OR_RETURN(contents->table, Table::Create(options));
-    ASSIGN_OR_RETURN(contents->samples,
-                     Feed::Create(contents->table->batch_spec(), options.device));
-    std::vector<Field> fields = options.spec.fields();
-    fields.push_back({Batch::kIds, {}, DType::kInt64});
-    ASSIGN_OR_RETURN(Spec spec, Spec::Create(std::move(fields)));
-    ASSIGN_OR_RETURN(contents->rows, Feed::Create(std::move(spec), options.device));
-    return contents;
-  }
-};
-
-}  // namespace
-
-struct ReplayBuffer::State {
-  bool is_queue = false;
-  std::atomic<const Contents*> contents = nullptr;  // Set once. Its table needs the lock.
-
-  std::mutex mutex;  // Guards all below.
-  ReplayOptions options;
-  std::unique_ptr<Contents> owned;
-  std::optional<RateLimiter> limiter;
-  std::condition_variable can_add;
-  std::condition_variable can_sample;
-  std::multiset<int64_t> waiting_sizes;  // Of the samples that wait now.
-  int64_t last_size = 0;                 // Of the latest sample that was asked for.
-  bool closed = false;
-
-  // The size of the sample that is expected to go next.
-  int64_t wanted() const { return waiting_sizes.empty() ? last_size : *waiting_sizes.begin(); }
-
-  bool CanSample(int64_t size) const {
-    return owned != nullptr && owned->table->CanSample(size) &&
-           (!limiter || limiter->CanSample(owned->table->counts(), size));
-  }
-
-  // Whether a whole buffer's worth of rows has been evicted with no window ever complete.
-  bool IsTooSmall() const {
-    return owned != nullptr && owned->table->counts().windows_completed == 0 &&
-           owned->table->counts().evicted >= options.capacity;
-  }
-
-  void WakeSamplers() {
-    if (!waiting_sizes.empty() && (CanSample(wanted()) || IsTooSmall())) can_sample.notify_all();
-  }
-
-  void Settle(const Batch& batch, bool delivered) {
-    if (!is_queue) return;
-    const std::lock_guard lock(mutex);
-    owned->table->Settle(batch.ids(), delivered);
-    can_add.notify_all();
-    WakeSamplers();
-  }
-
-  // Waits until a sample can be drawn, and returns its size.
-  absl::StatusOr<int64_t> AwaitSample(std::unique_lock<std::mutex>& lock, int64_t size,
-                                      const Deadline& deadline, const std::stop_token& stop) {
-    if (limiter) RETURN_IF_ERROR(limiter->ExpectSample(size));
-    last_size = size;
-    const auto done = [&] {
-      return closed || stop.stop_requested() || CanSample(size) || IsTooSmall();
-    };
-    if (!done()) {
-      const auto waiting = waiting_sizes.insert(size);
-      can_add.notify_all();  // A full queue may now drop stalled rows.
-      deadline.Wait(can_sample, lock, done);
-      waiting_sizes.erase(waiting);
-    }
-    const int64_t ready = owned == nullptr ? 0 : owned->table->counts().windows_ready;
-    if (stop.stop_requested() || (closed && (!is_queue || ready == 0))) return Closed();
-    if (closed) return std::min(size, ready);
-    if (CanSample(size)) return size;
-    if (IsTooSmall()) {
-      return Invalid("capacity ", options.capacity, ": rows are evicted before their window is ",
-                     "complete; it must exceed the number of streams times the window's length");
-    }
-    const char* why = ready == 0 || is_queue          ? ""
-                      : owned->table->CanSample(size) ? ", but the limiter waits for more rows"
-                                                      : ", but all their priorities are 0";
-    return absl::DeadlineExceededError(
-        absl::StrCat("no batch of ", size, " came in time; ", ready, " are ready", why));
-  }
-};
 
 absl::StatusOr<std::unique_ptr<ReplayBuffer>> ReplayBuffer::Create(ReplayOptions options) {
   RETURN_IF_ERROR(CheckOptions(options));
@@ -120,7 +20,7 @@ absl::StatusOr<std::unique_ptr<ReplayBuffer>> ReplayBuffer::Create(ReplayOptions
   state->is_queue = std::holds_alternative<Fifo>(options.sampler);
   if (options.limiter) state->limiter.emplace(*options.limiter);
   if (!options.fields_follow) {
-    ASSIGN_OR_RETURN(state->owned, Contents::Create(options));
+    ASSIGN_OR_RETURN(state->owned, BufferContents::Create(options));
     state->contents = state->owned.get();
   }
   state->options = std::move(options);
@@ -136,20 +36,27 @@ ReplayOptions ReplayBuffer::options() const {
 }
 
 Spec ReplayBuffer::batch_spec() const {
-  const Contents* contents = state_->contents;
-  return contents == nullptr ? Spec() : contents->table->batch_spec();
+  const BufferContents* contents = state_->contents;
+  return contents == nullptr ? Spec() : contents->samples.recipe.batch;
 }
 
 absl::Status ReplayBuffer::SetFields(Spec spec, const Rows* first) {
+  return SetFieldsIf(std::move(spec), [&](const Table& table) {
+    return first == nullptr ? absl::OkStatus() : table.Prepare(*first).status();
+  });
+}
+
+absl::Status ReplayBuffer::SetFieldsIf(Spec spec,
+                                       const std::function<absl::Status(const Table&)>& accepts) {
   State& state = *state_;
   const std::lock_guard lock(state.mutex);
-  if (state.closed) return Closed();
+  if (state.closed) return ClosedBuffer();
   if (state.owned != nullptr) return absl::AlreadyExistsError("the fields are set already");
   ReplayOptions options = state.options;
   options.spec = std::move(spec);
   options.fields_follow = false;
-  ASSIGN_OR_RETURN(std::unique_ptr<Contents> contents, Contents::Create(options));
-  if (first != nullptr) RETURN_IF_ERROR(contents->table->Prepare(*first).status());
+  ASSIGN_OR_RETURN(std::unique_ptr<BufferContents> contents, BufferContents::Create(options));
+  RETURN_IF_ERROR(accepts(*contents->table));
   state.options = std::move(options);
   state.owned = std::move(contents);
   state.contents = state.owned.get();
@@ -159,46 +66,23 @@ absl::Status ReplayBuffer::SetFields(Spec spec, const Rows* first) {
 
 absl::Status ReplayBuffer::Add(const Rows& rows, Timeout timeout, std::span<int64_t> ids) {
   State& state = *state_;
-  const Contents* contents = state.contents;
+  const BufferContents* contents = state.contents;
   if (contents == nullptr) return Invalid("the buffer's fields have not been set");
   if (!ids.empty() && std::ssize(ids) != rows.count) {
     return Invalid("ids: got room for ", ids.size(), ", but there are ", rows.count, " rows");
   }
-  Table& table = *contents->table;
-  ASSIGN_OR_RETURN(const StoredColumns stored, table.Prepare(rows));
+  ASSIGN_OR_RETURN(const StoredColumns stored, contents->table->Prepare(rows));
+  state.inbox.Await(state.last_add);
+  RETURN_IF_ERROR(state.TakeRefusal());
 
   std::unique_lock lock(state.mutex);
-  absl::Status refused;
-  const bool in_time = Deadline(timeout).Wait(state.can_add, lock, [&] {
-    if (state.closed) {
-      refused = Closed();
-      return true;
-    }
-    if (rows.count == 0) return true;
-    if (state.limiter) {
-      refused = state.limiter->ExpectInsert(table.counts(), rows.count);
-      return !refused.ok() || state.limiter->CanInsert(table.counts(), rows.count);
-    }
-    const Table::Room room = table.MakeRoom(rows.count, state.wanted());
-    if (room == Table::Room::kNever && !state.waiting_sizes.empty()) {
-      refused = Invalid("a queue of capacity ", state.options.capacity, " cannot take ", rows.count,
-                        " rows while it fills a batch of ", state.wanted(), "; raise the capacity");
-    }
-    return !refused.ok() || room == Table::Room::kNow;
-  });
-  RETURN_IF_ERROR(refused);
-  if (!in_time) {
-    return absl::DeadlineExceededError(state.limiter ? "the limiter waits for more samples"
-                                                     : "the queue stayed full");
-  }
-  table.Add(rows, stored, ids);
-  state.WakeSamplers();
-  // Evictions can take the buffer back below its minimum, where waiting adds may pass.
-  if (state.limiter) state.can_add.notify_all();
+  RETURN_IF_ERROR(state.AwaitRoom(lock, rows.count, timeout));
+  state.Store(rows, stored, ids);
   return absl::OkStatus();
 }
 
 void ReplayBuffer::CloseStream(int64_t stream) {
+  state_->inbox.Await(state_->inbox.posted());
   const std::lock_guard lock(state_->mutex);
   if (state_->owned != nullptr) state_->owned->table->CloseStream(stream);
   state_->can_add.notify_all();
@@ -220,26 +104,28 @@ absl::StatusOr<Batch> ReplayBuffer::Fetch(int64_t size, std::optional<double> be
                   [&] { return state.owned != nullptr || state.closed || stop.stop_requested(); });
     if (state.owned == nullptr) return state.AwaitSample(lock, size, deadline, stop).status();
   }
-  const Contents& contents = *state.contents;
+  const BufferContents& contents = *state.contents;
   RETURN_IF_ERROR(contents.table->CheckSample(size));
   while (true) {
     // The slot comes first, so that the rows are as fresh as can be when they are chosen.
-    ASSIGN_OR_RETURN(Batch batch, contents.samples->Lease(size));
+    ASSIGN_OR_RETURN(Batch batch, contents.feed->Lease(contents.samples, size));
     std::unique_lock lock(state.mutex);
     ASSIGN_OR_RETURN(size, state.AwaitSample(lock, size, deadline, stop));
-    if (size != batch.host_block().rows()) continue;
-    contents.table->Sample(beta, batch.host_block());
+    if (size != batch.block().rows()) continue;
+    const absl::StatusOr<int64_t> bytes = contents.feed->Send(
+        contents.samples, batch, contents.table->Sample(beta, SlotPool::SlotOf(batch).ticket));
+    state.batch_transfers += bytes.ok() ? batch.transfers() : 0;
+    state.batch_bytes += bytes.value_or(0);
     lock.unlock();
     if (state.limiter) state.can_add.notify_all();
-    absl::Status sent = contents.samples->Send(batch);
-    if (sent.ok()) return batch;
+    if (bytes.ok()) return batch;
     PutBack(batch);
-    return sent;
+    return bytes.status();
   }
 }
 
 absl::Status ReplayBuffer::Deliver(const Batch& batch, Stream stream) {
-  absl::Status delivered = Feed::Deliver(batch, stream);
+  absl::Status delivered = batch.UseOn(stream);
   state_->Settle(batch, delivered.ok());
   return delivered;
 }
@@ -254,20 +140,23 @@ absl::StatusOr<Batch> ReplayBuffer::Sample(int64_t size, Stream stream, Timeout 
 }
 
 absl::StatusOr<Batch> ReplayBuffer::Get(std::span<const int64_t> ids, Stream stream) {
-  const Contents* contents = state_->contents;
+  const BufferContents* contents = state_->contents;
   if (contents == nullptr) return Invalid("ids: no row has been added yet");
-  ASSIGN_OR_RETURN(Batch batch, contents->rows->Lease(std::ssize(ids)));
+  RETURN_IF_ERROR(Flush());
+  ASSIGN_OR_RETURN(Batch batch, contents->feed->Lease(contents->rows, std::ssize(ids)));
+  std::ranges::copy(ids, SlotPool::SlotOf(batch).ticket.values<int64_t>(Batch::kIds).begin());
   {
     const std::lock_guard lock(state_->mutex);
-    RETURN_IF_ERROR(contents->table->Get(ids, batch.host_block()));
+    ASSIGN_OR_RETURN(const std::span<const int64_t> slots, contents->table->SlotsOf(ids));
+    RETURN_IF_ERROR(contents->feed->Send(contents->rows, batch, slots).status());
   }
-  RETURN_IF_ERROR(contents->rows->Send(batch));
-  RETURN_IF_ERROR(Feed::Deliver(batch, stream));
+  RETURN_IF_ERROR(batch.UseOn(stream));
   return batch;
 }
 
 absl::Status ReplayBuffer::UpdatePriorities(std::span<const int64_t> ids,
                                             std::span<const double> priorities) {
+  RETURN_IF_ERROR(Flush());
   const std::lock_guard lock(state_->mutex);
   if (state_->owned == nullptr) return Invalid("ids: no row has been added yet");
   RETURN_IF_ERROR(state_->owned->table->UpdatePriorities(ids, priorities));
@@ -276,6 +165,7 @@ absl::Status ReplayBuffer::UpdatePriorities(std::span<const int64_t> ids,
 }
 
 absl::Status ReplayBuffer::Save(const std::filesystem::path& path) const {
+  RETURN_IF_ERROR(Flush());
   return ReplaceFile(path, [&](std::FILE* file) {
     const std::lock_guard lock(state_->mutex);
     ArchiveWriter out(file);
@@ -286,12 +176,16 @@ absl::Status ReplayBuffer::Save(const std::filesystem::path& path) const {
 }
 
 absl::StatusOr<std::unique_ptr<ReplayBuffer>> ReplayBuffer::Load(const std::filesystem::path& path,
-                                                                 std::shared_ptr<Device> device) {
+                                                                 std::shared_ptr<Device> device,
+                                                                 Route route,
+                                                                 int64_t gather_threads) {
   ASSIGN_OR_RETURN(const File file, OpenFile(path, "r"));
   const auto load = [&]() -> absl::StatusOr<std::unique_ptr<ReplayBuffer>> {
     ArchiveReader in(file.get());
     ASSIGN_OR_RETURN(ReplayOptions options, LoadOptions(in));
     options.device = std::move(device);
+    options.route = route;
+    options.gather_threads = gather_threads;
     ASSIGN_OR_RETURN(std::unique_ptr<ReplayBuffer> buffer, Create(std::move(options)));
     if (buffer->state_->owned != nullptr) buffer->state_->owned->table->Load(in);
     if (!in.CheckSeal() || std::fgetc(file.get()) != EOF) return DamagedFile();
@@ -303,6 +197,7 @@ absl::StatusOr<std::unique_ptr<ReplayBuffer>> ReplayBuffer::Load(const std::file
 }
 
 void ReplayBuffer::Close() {
+  state_->inbox.Await(state_->inbox.posted());
   const std::lock_guard lock(state_->mutex);
   state_->closed = true;
   state_->can_add.notify_all();
@@ -310,11 +205,16 @@ void ReplayBuffer::Close() {
 }
 
 ReplayStats ReplayBuffer::stats() const {
-  const std::lock_guard lock(state_->mutex);
-  if (state_->owned == nullptr) return {};
-  ReplayStats stats = state_->owned->table->counts();
-  stats.bytes = state_->owned->table->bytes();
-  stats.batch_transfers = state_->owned->samples->transfers();
+  State& state = *state_;
+  const std::lock_guard lock(state.mutex);
+  if (state.owned == nullptr) return {.route = state.options.route};
+  ReplayStats stats = state.owned->table->counts();
+  stats.bytes = state.owned->table->bytes();
+  stats.batch_transfers = state.batch_transfers;
+  stats.batch_bytes = state.batch_bytes;
+  stats.arriving = state.arriving;
+  stats.refused_calls = state.refused_calls;
+  stats.route = state.owned->feed->RouteFor(state.owned->samples.recipe, state.last_size);
   return stats;
 }
 

@@ -1,30 +1,16 @@
 #include "replay/store.h"
 
 #include <algorithm>
-#include <array>
-#include <cstring>
 #include <limits>
 #include <utility>
 
-#include "replay/bits.h"
-#include "replay/gather.h"
+#include "replay/copy.h"
+#include "replay/host_device.h"
 #include "replay/pages.h"
 #include "schema/status.h"
 
 namespace rollpack {
 namespace {
-
-// How many rows ahead a row is prefetched. The frames that it names follow at half that.
-constexpr size_t kAhead = 16;
-// A batch of this size does not stay in the cache anyway, so its long values are written past it.
-constexpr int64_t kLargeBatch = int64_t{8} << 20;
-constexpr int64_t kLongValue = 1024;
-
-FramePool::Index FrameOf(const std::byte* row, const Layout::Place& place, int64_t frame) {
-  FramePool::Index index = 0;
-  std::memcpy(&index, row + place.offset + frame * FramePool::kIndexBytes, sizeof(index));
-  return index;
-}
 
 // A queue must never lose a row, so its pools hold a full store even if nothing is shared. So do
 // pools of up to 1 GiB. Larger ones hold a sixteenth more than one frame a row.
@@ -69,13 +55,21 @@ absl::StatusOr<Store> Store::Create(const ReplayOptions& options) {
   RETURN_IF_ERROR(CheckFits(options));
   Store store{Layout(options.spec)};
   const Layout& layout = store.layout_;
-  Device& device = *options.device;
-  ASSIGN_OR_RETURN(store.rows_, device.AllocateHost((options.capacity + 1) * layout.row_bytes));
+  const auto frames_of = [&](const Layout::Pool& pool) {
+    return static_cast<int64_t>(FrameCapacity(options, layout, pool));
+  };
+  constexpr int64_t kPage = 4096;
+  std::vector<int64_t> ends = {RoundUp((options.capacity + 1) * layout.row_bytes, kPage)};
   for (const Layout::Pool& pool : layout.pools) {
-    const int64_t bytes = layout.places[pool.field].frame_bytes;
-    const auto frames = static_cast<int64_t>(FrameCapacity(options, layout, pool));
-    ASSIGN_OR_RETURN(Memory memory, device.AllocateHost((frames + 1) * bytes));
-    store.pools_.emplace_back(std::move(memory), bytes, frames);
+    const int64_t bytes = (frames_of(pool) + 1) * layout.places[pool.field].frame_bytes;
+    ends.push_back(ends.back() + RoundUp(bytes, kPage));
+  }
+  store.padding_ = options.capacity;
+  store.allocated_bytes_ = ends.back();
+  ASSIGN_OR_RETURN(store.memory_, options.device->AllocateHost(ends.back()));
+  for (const Layout::Pool& pool : layout.pools) {
+    store.pools_.emplace_back(store.memory_.get() + ends[store.pools_.size()],
+                              layout.places[pool.field].frame_bytes, frames_of(pool));
   }
   return store;
 }
@@ -99,6 +93,7 @@ void Store::Write(int64_t slot, std::span<const Column> columns, int64_t row, in
   for (int64_t at = 0; at < std::min(count * row_bytes, 2 * kBytesAhead); at += 64) {
     __builtin_prefetch(Row(slot) + kBytesAhead + at, /*for writing*/ 1);
   }
+  Changed(Row(slot), count * row_bytes);
   for (const Inline& field : inline_) {
     const Column column = columns[field.field];
     std::byte* const to = Row(slot) + field.offset;
@@ -124,11 +119,12 @@ void Store::WriteToPool(size_t pool, std::byte* to, std::span<const Column> colu
   const auto put = [&](const Layout::Place& at, int64_t k, const std::byte* value,
                        FramePool::Index same) {
     // An episode's first stack usually repeats one frame.
-    if (same == 0 && k > 0 && frames.Equals(FrameOf(to, at, k - 1), value)) {
-      same = FrameOf(to, at, k - 1);
+    if (same == 0 && k > 0 && frames.Equals(at.FrameOf(to, k - 1), value)) {
+      same = at.FrameOf(to, k - 1);
     }
     const FramePool::Index index = same == 0 ? frames.Add(value) : frames.Hold(same);
-    std::memcpy(to + at.offset + k * FramePool::kIndexBytes, &index, sizeof(index));
+    if (same == 0) Changed(frames.data(index), frames.frame_bytes());
+    at.SetFrame(to, k, index);
   };
   const auto if_equal = [&](FramePool::Index candidate, const std::byte* value) {
     return frames.Equals(candidate, value) ? candidate : 0;
@@ -140,13 +136,13 @@ void Store::WriteToPool(size_t pool, std::byte* to, std::span<const Column> colu
     const std::byte* const value = columns[field][row] + k * place.frame_bytes;
     FramePool::Index same = 0;
     for (size_t i = 0; i < earlier.size() && same == 0 && k + shift < place.frames; ++i) {
-      same = if_equal(FrameOf(Row(earlier[i]), next, k + shift), value);
+      same = if_equal(next.FrameOf(Row(earlier[i]), k + shift), value);
     }
     put(place, k, value, same);
   }
   for (int64_t k = 0; next_field && k < place.frames; ++k) {
     const std::byte* const value = columns[*next_field][row] + k * place.frame_bytes;
-    put(next, k, value, k + 1 < place.frames ? if_equal(FrameOf(to, place, k + 1), value) : 0);
+    put(next, k, value, k + 1 < place.frames ? if_equal(place.FrameOf(to, k + 1), value) : 0);
   }
 }
 
@@ -154,71 +150,13 @@ template <typename Visit>
 void Store::ForEachFrame(int64_t slot, Visit visit) {
   for (const Layout::Place& place : layout_.places) {
     for (int64_t k = 0; place.pool && k < place.frames; ++k) {
-      visit(pools_[*place.pool], FrameOf(Row(slot), place, k));
+      visit(pools_[*place.pool], place.FrameOf(Row(slot), k));
     }
   }
 }
 
 void Store::ReleaseFrames(int64_t slot) {
   ForEachFrame(slot, [](FramePool& pool, FramePool::Index frame) { pool.Release(frame); });
-}
-
-void Store::Gather(std::span<const int64_t> slots, std::span<const Fetch> fetches) {
-  simple_.clear();
-  encoded_.clear();
-  int64_t batch_bytes = 0;
-  for (const Fetch& fetch : fetches) {
-    const Layout::Place& place = layout_.places[fetch.field];
-    batch_bytes += std::ssize(slots) * place.frames * place.plain_frame_bytes();
-    if (place.pool || place.bits || place.frame_bytes >= kLongValue) {
-      encoded_.push_back(fetch);
-    } else {
-      simple_.push_back({fetch.field, place.offset, place.frame_bytes, fetch.to});
-    }
-  }
-  const bool past_cache = batch_bytes >= kLargeBatch;
-  // Copies of what the loop reads, which the compiler must otherwise load after every store.
-  const std::span<const Inline> simple = simple_;
-  const std::span<const Fetch> encoded = encoded_;
-  const std::byte* const rows = rows_.get();
-  const int64_t row_bytes = layout_.row_bytes;
-
-  for (size_t i = 0; i < std::min(kAhead, slots.size()); ++i) Prefetch(Row(slots[i]), row_bytes);
-  for (size_t i = 0; i < slots.size(); ++i) {
-    if (i + kAhead < slots.size()) Prefetch(rows + slots[i + kAhead] * row_bytes, row_bytes);
-    const std::byte* const row = rows + slots[i] * row_bytes;
-    for (const Inline& field : simple)
-      CopyBytes(field.to + i * field.bytes, row + field.offset, field.bytes);
-    for (const Fetch& fetch : encoded) {
-      const Layout::Place& place = layout_.places[fetch.field];
-      if (place.pool && i + kAhead / 2 < slots.size()) {
-        const std::byte* const soon = Row(slots[i + kAhead / 2]);
-        Prefetch(pools_[*place.pool].data(FrameOf(soon, place, 0)), place.frame_bytes);
-      }
-      GatherEncoded(row, place, fetch.to + i * place.frames * place.plain_frame_bytes(),
-                    past_cache);
-    }
-  }
-  if (past_cache) FinishCopiesPastCache();
-}
-
-void Store::GatherEncoded(const std::byte* row, const Layout::Place& place, std::byte* to,
-                          bool past_cache) const {
-  const int64_t bytes = place.plain_frame_bytes();
-  for (int64_t k = 0; k < place.frames; ++k, to += bytes) {
-    const std::byte* const from =
-        place.pool ? pools_[*place.pool].data(FrameOf(row, place, k)) : row + place.offset;
-    if (place.pool && k + 1 < place.frames) {
-      Prefetch(pools_[*place.pool].data(FrameOf(row, place, k + 1)), place.frame_bytes);
-    }
-    if (place.bits) {
-      UnpackBits(from, place.frame_elements, place.dtype, to);
-    } else if (past_cache && bytes >= kLongValue) {
-      CopyPastCache(to, from, bytes);
-    } else {
-      CopyBytes(to, from, bytes);
-    }
-  }
 }
 
 void Store::Save(const Ring& ring, ArchiveWriter& out) const {
@@ -235,10 +173,12 @@ void Store::Load(const Ring& ring, ArchiveReader& in) {
   for (FramePool& pool : pools_) {
     pool.SetExtent(in.Integer(0, pool.capacity()));
     in.Bytes(pool.data(1), pool.extent() * pool.frame_bytes());
+    Changed(pool.data(1), pool.extent() * pool.frame_bytes());
   }
   for (int64_t slot = 0; slot < ring.capacity() && in.ok(); ++slot) {
     if (ring.IdAt(slot) == kNoRow) continue;
     in.Bytes(Row(slot), layout_.row_bytes);
+    Changed(Row(slot), layout_.row_bytes);
     ForEachFrame(slot, [&](FramePool& pool, FramePool::Index frame) {
       if (in.Require(frame >= 1 && frame <= pool.extent())) pool.Hold(frame);
     });

@@ -47,41 +47,47 @@ Table::Table(const ReplayOptions& options, Assembler assembler, Store store)
   prioritized_ = dynamic_cast<PrioritizedSampler*>(sampler_.get());
 }
 
-absl::Status Table::CheckPriorities(std::span<const double> priorities, int64_t rows) const {
+absl::Status Table::CheckPriorityCount(int64_t priorities, int64_t rows) const {
   if (prioritized_ == nullptr) return Invalid("priorities: the sampler is not Prioritized");
-  if (priorities.size() != 1 && std::ssize(priorities) != rows) {
-    return Invalid("priorities: got ", priorities.size(), " for ", rows, " rows");
-  }
+  if (priorities == 1 || priorities == rows) return absl::OkStatus();
+  return Invalid("priorities: got ", priorities, " for ", rows, " rows");
+}
+
+absl::Status Table::CheckPriorities(std::span<const double> priorities) const {
   return PrioritizedSampler::CheckPriorities(std::get<Prioritized>(options_.sampler), priorities);
 }
 
-absl::StatusOr<StoredColumns> Table::Prepare(const Rows& rows) const {
-  const Spec& spec = options_.spec;
-  if (rows.count < 0) return Invalid("got ", rows.count, " rows");
-  if (rows.columns.size() != spec.size()) {
-    return Invalid("got ", rows.columns.size(), " columns for ", spec.size(), " fields");
+absl::Status Table::Check(int64_t rows, int64_t streams, int64_t priorities) const {
+  if (rows < 0) return Invalid("got ", rows, " rows");
+  if (streams > 1 && streams != rows) {
+    return Invalid("streams: got ", streams, " for ", rows, " rows");
   }
-  bool follows_streams = !std::holds_alternative<std::monostate>(options_.window);
-  for (size_t i = 0; i < spec.size() && rows.count > 0; ++i) {
-    if (rows.columns[i].data == nullptr) return FieldError(spec[i].name, "is missing");
-    follows_streams = follows_streams || spec[i].stack > 0;
-  }
-  if (rows.streams.size() > 1 && std::ssize(rows.streams) != rows.count) {
-    return Invalid("streams: got ", rows.streams.size(), " for ", rows.count, " rows");
-  }
-  if (rows.streams.empty() && rows.count > 1 && follows_streams) {
+  if (streams == 0 && rows > 1 &&
+      (!std::holds_alternative<std::monostate>(options_.window) ||
+       std::ranges::any_of(spec().fields(), [](const Field& field) { return field.stack > 0; }))) {
     return Invalid("streams: a window or a stack needs to know which environment each row is ",
                    "from; give a number for each row, or one number for one trajectory");
   }
-  if (queue_ != nullptr && rows.count > options_.capacity) {
-    return Invalid("cannot add ", rows.count, " rows to a queue of capacity ", options_.capacity);
+  if (queue_ != nullptr && rows > options_.capacity) {
+    return Invalid("cannot add ", rows, " rows to a queue of capacity ", options_.capacity);
   }
-  if (!rows.priorities.empty()) RETURN_IF_ERROR(CheckPriorities(rows.priorities, rows.count));
-  return StoredColumns::Encode(spec, store_.layout(), rows);
+  return priorities == 0 ? absl::OkStatus() : CheckPriorityCount(priorities, rows);
+}
+
+absl::StatusOr<StoredColumns> Table::Prepare(const Rows& rows) const {
+  if (rows.columns.size() != spec().size()) {
+    return Invalid("got ", rows.columns.size(), " columns for ", spec().size(), " fields");
+  }
+  for (size_t i = 0; i < spec().size() && rows.count > 0; ++i) {
+    if (rows.columns[i].data == nullptr) return FieldError(spec()[i].name, "is missing");
+  }
+  RETURN_IF_ERROR(Check(rows.count, std::ssize(rows.streams), std::ssize(rows.priorities)));
+  if (!rows.priorities.empty()) RETURN_IF_ERROR(CheckPriorities(rows.priorities));
+  return StoredColumns::Encode(spec(), store_.layout(), rows);
 }
 
 Table::Room Table::MakeRoom(int64_t rows, int64_t wanted) {
-  if (queue_ == nullptr || ring_.room() >= rows) return Room::kNow;
+  if (HasRoom(rows)) return Room::kNow;
   if (queue_->lent() > 0 || CanSample(std::max<int64_t>(wanted, 1))) return Room::kAfterSample;
   if (ring_.room() + std::ssize(orphans_) + window_.waiting_rows() < rows) return Room::kNever;
   for (; ring_.room() < rows && !orphans_.empty(); orphans_.pop_back()) {
@@ -113,6 +119,7 @@ void Table::Add(const Rows& rows, const StoredColumns& stored, std::span<int64_t
     const int64_t id = ring_.Claim();
     const int64_t slot = ring_.SlotOf(id);
     if (!ids.empty()) ids[row] = id;
+    store_.readers().Await(std::max(id - ring_.capacity(), newest_freed_));
     store_.Write(slot, stored.columns(), row, 1);
     if (!rows.priorities.empty()) {
       prioritized_->SetPriority(slot, ForRow(rows.priorities, row));
@@ -133,6 +140,7 @@ void Table::Add(const Rows& rows, const StoredColumns& stored, std::span<int64_t
 void Table::AddInBulk(int64_t count, const StoredColumns& stored, std::span<int64_t> ids) {
   constexpr int64_t kRun = 16;  // Few enough rows to stay in the cache from field to field.
   std::iota(ids.begin(), ids.end(), ring_.head());
+  store_.readers().Await(ring_.head() + count - 1 - ring_.capacity());
   for (int64_t row = 0; row < count;) {
     const int64_t slot = ring_.SlotOf(ring_.head());
     const int64_t run = std::min({kRun, count - row, ring_.capacity() - slot});
@@ -197,16 +205,16 @@ std::span<const int64_t> Table::RowsOf(std::span<const int64_t> firsts) {
   return slots_;
 }
 
-void Table::Sample(std::optional<double> beta, const Block& to) {
-  firsts_.resize(to.rows());
-  sampler_->Draw(
-      {firsts_, to.values<double>(Batch::kProbabilities), to.values<float>(Batch::kWeights), beta});
-  std::ranges::transform(firsts_, to.values<int64_t>(Batch::kIds).begin(),
+std::span<const int64_t> Table::Sample(std::optional<double> beta, const Block& notes) {
+  firsts_.resize(notes.rows());
+  sampler_->Draw({firsts_, notes.values<double>(Batch::kProbabilities),
+                  notes.values<float>(Batch::kWeights), beta});
+  std::ranges::transform(firsts_, notes.values<int64_t>(Batch::kIds).begin(),
                          [&](int64_t slot) { return ring_.IdAt(slot); });
-  assembler_.Fill(store_, RowsOf(firsts_), window_.padding(), to);
-  counts_.windows_sampled += to.rows();
+  counts_.windows_sampled += notes.rows();
   ++counts_.batches;
   Recount();
+  return assembler_.Assemble(store_, RowsOf(firsts_), notes);
 }
 
 void Table::Settle(std::span<const int64_t> ids, bool delivered) {
@@ -224,23 +232,19 @@ void Table::Settle(std::span<const int64_t> ids, bool delivered) {
   Recount();
 }
 
-absl::Status Table::Get(std::span<const int64_t> ids, const Block& to) {
+absl::StatusOr<std::span<const int64_t>> Table::SlotsOf(std::span<const int64_t> ids) {
   slots_.clear();
   for (const int64_t id : ids) {
     if (!ring_.Contains(id)) return Invalid("ids: row ", id, " is not in the buffer");
     slots_.push_back(ring_.SlotOf(id));
   }
-  std::vector<Store::Fetch> fetches;
-  fetches.reserve(options_.spec.size());
-  for (size_t i = 0; i < options_.spec.size(); ++i) fetches.push_back({i, to.data(i)});
-  store_.Gather(slots_, fetches);
-  std::ranges::copy(ids, to.values<int64_t>(Batch::kIds).begin());
-  return absl::OkStatus();
+  return std::span<const int64_t>(slots_);
 }
 
 absl::Status Table::UpdatePriorities(std::span<const int64_t> ids,
                                      std::span<const double> priorities) {
-  RETURN_IF_ERROR(CheckPriorities(priorities, std::ssize(ids)));
+  RETURN_IF_ERROR(CheckPriorityCount(std::ssize(priorities), std::ssize(ids)));
+  RETURN_IF_ERROR(CheckPriorities(priorities));
   slots_.resize(ids.size());
   for (size_t i = 0; i < ids.size(); ++i) {
     if (ids[i] < 0 || ids[i] >= ring_.head())
@@ -265,7 +269,10 @@ void Table::Release(int64_t slot, int64_t& loss) {
 }
 
 void Table::Erase(int64_t slot) {
-  store_.Erase(slot);
+  if (!store_.layout().pools.empty()) {
+    newest_freed_ = std::max(newest_freed_, ring_.IdAt(slot));
+    store_.ReleaseFrames(slot);
+  }
   ring_.Release(slot);
 }
 

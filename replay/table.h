@@ -20,8 +20,8 @@
 
 namespace rollpack {
 
-// Single-threaded: the buffer locks and waits. Only Prepare, CheckSample and batch_spec read
-// nothing that changes.
+// Single-threaded: the buffer locks and waits. Only Check, Prepare, CheckSample and recipe
+// read nothing that changes.
 //
 // In a queue a row leaves when nothing holds it. It is held by its stream until no later window
 // will include it, and by each complete window that includes it until that has been delivered.
@@ -36,13 +36,19 @@ class Table {
   // `options` have been checked, and have a device.
   static absl::StatusOr<std::unique_ptr<Table>> Create(const ReplayOptions& options);
 
-  const Spec& batch_spec() const { return assembler_.batch_spec(); }
-  // All counts but `bytes` and `batch_transfers`.
+  const Spec& spec() const { return options_.spec; }
+  const Recipe& recipe() const { return assembler_.recipe(); }
+  Store& store() { return store_; }
+  // All counts but `bytes` and those of transfers.
   const ReplayStats& counts() const { return counts_; }
   int64_t bytes() const { return store_.bytes_in_use(ring_.size()); }
 
+  // All that can be said of an add without its values: from how many it has of each kind.
+  absl::Status Check(int64_t rows, int64_t streams, int64_t priorities) const;
+  absl::Status CheckPriorityCount(int64_t priorities, int64_t rows) const;
   // Checks rows, and does what work on them needs no lock.
   absl::StatusOr<StoredColumns> Prepare(const Rows& rows) const;
+  bool HasRoom(int64_t rows) const { return queue_ == nullptr || ring_.room() >= rows; }
   // If a queue is full but cannot fill a sample of `wanted` windows, drops the waiting rows of the
   // streams that have been silent longest.
   Room MakeRoom(int64_t rows, int64_t wanted);
@@ -52,13 +58,14 @@ class Table {
 
   absl::Status CheckSample(int64_t count) const;
   bool CanSample(int64_t count) const { return sampler_->CanDraw(count); }
-  // Chooses `to.rows()` windows, and fills a host block of batch_spec().
-  void Sample(std::optional<double> beta, const Block& to);
+  // Chooses `notes.rows()` windows, fills the recipe's notes, and returns its lists of slots. They
+  // are valid until the next call of any method.
+  std::span<const int64_t> Sample(std::optional<double> beta, const Block& notes);
   // A queue must be told what became of each sample.
   void Settle(std::span<const int64_t> ids, bool delivered);
 
-  // Fills a host block of the stored fields.
-  absl::Status Get(std::span<const int64_t> ids, const Block& to);
+  // Valid until the next call of any method.
+  absl::StatusOr<std::span<const int64_t>> SlotsOf(std::span<const int64_t> ids);
   absl::Status UpdatePriorities(std::span<const int64_t> ids, std::span<const double> priorities);
 
   void Save(ArchiveWriter& out) const;
@@ -73,7 +80,7 @@ class Table {
   };
 
   Table(const ReplayOptions& options, Assembler assembler, Store store);
-  absl::Status CheckPriorities(std::span<const double> priorities, int64_t rows) const;
+  absl::Status CheckPriorities(std::span<const double> priorities) const;
   // For rows of which no window, frame pool or sampler keeps any record.
   void AddInBulk(int64_t count, const StoredColumns& stored, std::span<int64_t> ids);
   // Joins a new row to its stream: its shared frames, and its windows.
@@ -96,6 +103,7 @@ class Table {
   PrioritizedSampler* prioritized_ = nullptr;  // Likewise.
   std::vector<Hold> holds_;                    // For each slot of a queue.
   std::vector<int64_t> orphans_;               // Slots whose streams ended with a load.
+  int64_t newest_freed_ = kNoRow;              // Of the rows that have given up frames.
   ReplayStats counts_;
 
   // Scratch.

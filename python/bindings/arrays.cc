@@ -1,7 +1,5 @@
 #include "python/bindings/arrays.h"
 
-#include <nanobind/ndarray.h>
-
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <array>
 #include <cstring>
@@ -10,6 +8,7 @@
 #include <numpy/arrayobject.h>
 
 #include "python/bindings/interop.h"
+#include "replay/convert.h"
 #include "schema/status.h"
 
 namespace rollpack::python {
@@ -55,10 +54,9 @@ nb::object View(const Block& block, std::byte* data, std::span<const int64_t> sh
     return array;
   }
   const bool on_gpu = !block.on_host();
-  return nb::cast(nb::ndarray<nb::pytorch>(
+  return nb::cast(nb::ndarray<>(
       data, shape.size(), reinterpret_cast<const size_t*>(shape.data()), owner, nullptr,
-      {static_cast<uint8_t>(NamesOf(dtype).dlpack), static_cast<uint8_t>(8 * SizeOf(dtype)), 1},
-      on_gpu ? nb::device::cuda::value : nb::device::cpu::value,
+      DlpackTypeOf(dtype), on_gpu ? nb::device::cuda::value : nb::device::cpu::value,
       on_gpu ? std::stoi(block.device()->name().substr(std::strlen("cuda:"))) : 0));
 }
 
@@ -88,6 +86,10 @@ void ImportNumpy() {
   if (_import_array() != 0) throw nb::python_error();
 }
 
+nb::dlpack::dtype DlpackTypeOf(DType dtype) {
+  return {static_cast<uint8_t>(NamesOf(dtype).dlpack), static_cast<uint8_t>(8 * SizeOf(dtype)), 1};
+}
+
 nb::object FieldView(const Block& block, size_t field, bool torch, nb::handle owner) {
   const Field& type = block.spec()[field];
   std::array<int64_t, Spec::kMaxRank + 1> shape = {block.rows()};
@@ -105,6 +107,21 @@ std::pair<nb::object, std::span<int64_t>> NewIds(int64_t count) {
   nb::object array = Owned(PyArray_SimpleNew(1, &count, NPY_INT64));
   const std::span ids(static_cast<int64_t*>(PyArray_DATA(AsArray(array))), count);
   return {std::move(array), ids};
+}
+
+nb::object Converted(nb::handle array, DType from, DType to) {
+  if (!IsArrayOf(array, from) || !PyArray_IS_C_CONTIGUOUS(AsArray(array))) {
+    Check(Invalid("expected a contiguous array of ", NameOf(from)));
+  }
+  PyArrayObject* const given = AsArray(array);
+  nb::object result =
+      Owned(PyArray_SimpleNew(PyArray_NDIM(given), PyArray_DIMS(given), NamesOf(to).numpy));
+  const int64_t size = PyArray_SIZE(given);
+  Check(WithoutGil([&] {
+    return Convert(static_cast<const std::byte*>(PyArray_DATA(given)), from, size,
+                   static_cast<std::byte*>(PyArray_DATA(AsArray(result))), to);
+  }));
+  return result;
 }
 
 template <typename T>

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 
 #include "rollpack/block.h"
 #include "rollpack/rows.h"
@@ -19,13 +20,18 @@ namespace nb = nanobind;
 // Must come before all below.
 void ImportNumpy();
 
-// Views of a block for NumPy or PyTorch, which keep `owner` alive. NumPy has no bfloat16, and
-// sees it as uint16.
+nb::dlpack::dtype DlpackTypeOf(DType dtype);
+
+// Views of a block which keep `owner` alive: NumPy arrays, or for PyTorch DLPack capsules, which it
+// takes in half the time of an object. NumPy has no bfloat16, and sees it as uint16.
 nb::object FieldView(const Block& block, size_t field, bool torch, nb::handle owner);
 nb::object PackedView(const Block& block, bool torch, nb::handle owner);
 
 // A new NumPy array of int64, and its memory.
 std::pair<nb::object, std::span<int64_t>> NewIds(int64_t count);
+
+// A contiguous NumPy array in another type, as replay/convert.h has it.
+nb::object Converted(nb::handle array, DType from, DType to);
 
 // The values of None, or of a contiguous NumPy array of int64 or double that is a scalar or has
 // `count` of them (any number, if that is negative). `name` is for errors.

@@ -27,6 +27,9 @@ T Check(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
+// NOLINTNEXTLINE(performance-no-int-to-ptr): PyTorch gives streams and memory as numbers.
+inline void* AddressFrom(uintptr_t number) { return reinterpret_cast<void*>(number); }
+
 // From and to a dict of rollpack.Field by name.
 Spec SpecFrom(const nb::dict& fields);
 nb::dict FieldsOf(const Spec& spec);
@@ -64,15 +67,15 @@ bool TimedOut(const absl::StatusOr<T>& result) {
 // Calls `wait(timeout)` without the GIL, in slices short enough for Ctrl-C to be answered.
 template <typename Wait>
 auto Interruptibly(std::optional<double> seconds, Wait wait) {
-  using Seconds = std::chrono::duration<double>;
-  constexpr Seconds kSlice(0.05);
+  using Span = std::chrono::duration<double>;
+  constexpr Span kSlice(0.05);
   if (seconds && !(*seconds >= 0)) throw nb::value_error("timeout: expected None, or 0 or more");
   const auto start = std::chrono::steady_clock::now();
-  for (Seconds left(seconds.value_or(INFINITY));;) {
+  for (Span left(seconds.value_or(INFINITY));;) {
     auto result = WithoutGil([&] { return wait(Timeout(std::min(left, kSlice))); });
     if (!TimedOut(result)) return result;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    if (seconds) left = Seconds(*seconds) - (std::chrono::steady_clock::now() - start);
+    if (seconds) left = Span(*seconds) - (std::chrono::steady_clock::now() - start);
     if (left.count() <= 0) return result;
   }
 }

@@ -8,6 +8,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "python/bindings/arrays.h"
+#include "python/bindings/buffer.h"
+#include "python/bindings/downloads.h"
 #include "python/bindings/interop.h"
 #include "rollpack/prefetcher.h"
 
@@ -53,83 +55,14 @@ std::optional<RateLimit> LimiterFrom(nb::handle limiter) {
                    Attribute<double>(limiter, "tolerance")};
 }
 
-// NOLINTNEXTLINE(performance-no-int-to-ptr): PyTorch gives a stream's handle as a number.
-Stream StreamFrom(uintptr_t handle) { return reinterpret_cast<Stream>(handle); }
-
 std::filesystem::path PathFrom(const nb::bytes& path) {
   if (std::strlen(path.c_str()) != path.size()) throw nb::value_error("path: holds a null byte");
   return path.c_str();
 }
 
-// A spec, with its names as Python strings.
-struct Fields {
-  explicit Fields(Spec known = {}) : spec(std::move(known)) {
-    for (const Field& field : spec.fields()) {
-      names.push_back(nb::steal(PyUnicode_InternFromString(field.name.c_str())));
-    }
-  }
-
-  std::optional<Rows> Borrow(Borrowed& borrowed, const nb::dict& arrays, nb::handle streams,
-                             nb::handle priorities, bool converted) const {
-    std::optional<Rows> rows = borrowed.RowsOf(spec, names, arrays, converted);
-    if (!rows) return rows;
-    rows->streams = PerRow<int64_t>(streams, rows->count, "streams");
-    rows->priorities = PerRow<double>(priorities, rows->count, "priorities");
-    return rows;
-  }
-
-  Spec spec;
-  std::vector<nb::object> names;
-};
-
-// Its members change only under the GIL.
-class Buffer {
- public:
-  explicit Buffer(std::unique_ptr<ReplayBuffer> buffer) : buffer_(std::move(buffer)) { Refresh(); }
-
-  ReplayBuffer& get() const { return *buffer_; }
-
-  // Does nothing if another thread was first.
-  void SetFields(const nb::dict& all, const nb::dict& arrays, nb::handle streams,
-                 nb::handle priorities) {
-    const Fields fields(SpecFrom(all));
-    Borrowed borrowed;
-    const Rows rows = fields.Borrow(borrowed, arrays, streams, priorities, true).value();
-    const absl::Status set = WithoutGil([&] { return buffer_->SetFields(fields.spec, &rows); });
-    if (!absl::IsAlreadyExists(set)) Check(set);
-    Refresh();
-  }
-
-  // None if the arrays need converting first.
-  nb::object Add(const nb::dict& arrays, nb::handle streams, nb::handle priorities,
-                 std::optional<double> timeout, bool converted) {
-    Borrowed borrowed;
-    const std::optional<Rows> rows =
-        fields_.Borrow(borrowed, arrays, streams, priorities, converted);
-    if (!rows) return nb::none();
-    const auto ids = NewIds(rows->count);
-    Check(Interruptibly(timeout,
-                        [&](Timeout slice) { return buffer_->Add(*rows, slice, ids.second); }));
-    return ids.first;
-  }
-
-  ReplayOptions options() const {
-    return WithoutGil([&] { return buffer_->options(); });
-  }
-
- private:
-  void Refresh() {
-    const ReplayOptions now = options();
-    if (!now.fields_follow && fields_.names.empty()) fields_ = Fields(now.spec);
-  }
-
-  std::unique_ptr<ReplayBuffer> buffer_;
-  Fields fields_;
-};
-
 std::unique_ptr<Buffer> Create(int64_t capacity, const nb::dict& fields, nb::handle sampler,
                                nb::handle window, nb::handle limiter, const std::string& device,
-                               uint64_t seed) {
+                               uint64_t seed, const std::string& route, int64_t threads) {
   return std::make_unique<Buffer>(Check(ReplayBuffer::Create({.capacity = capacity,
                                                               .spec = SpecFrom(fields),
                                                               .fields_follow = true,
@@ -137,7 +70,9 @@ std::unique_ptr<Buffer> Create(int64_t capacity, const nb::dict& fields, nb::han
                                                               .window = WindowFrom(window),
                                                               .limiter = LimiterFrom(limiter),
                                                               .device = Check(Device::Open(device)),
-                                                              .seed = seed})));
+                                                              .seed = seed,
+                                                              .route = Check(ParseRoute(route)),
+                                                              .gather_threads = threads})));
 }
 
 nb::dict StatsOf(const Buffer& buffer) {
@@ -156,23 +91,29 @@ nb::dict StatsOf(const Buffer& buffer) {
                                     {"windows_sampled", stats.windows_sampled},
                                     {"stale_updates", stats.stale_updates},
                                     {"batches", stats.batches},
-                                    {"batch_transfers", stats.batch_transfers}}) {
+                                    {"batch_transfers", stats.batch_transfers},
+                                    {"batch_bytes", stats.batch_bytes},
+                                    {"arriving", stats.arriving},
+                                    {"refused_calls", stats.refused_calls}}) {
     out[name] = value;
   }
+  out["route"] = NameOf(stats.route);
   return out;
 }
 
 void BindBuffer(nb::module_& module) {
-  using Seconds = std::optional<double>;
   const auto any = nb::arg().none();
   nb::class_<Buffer>(module, "Buffer")
-      .def_static("create", Create, nb::arg(), nb::arg(), any, any, any, nb::arg(), nb::arg())
+      .def_static("create", Create, nb::arg(), nb::arg(), any, any, any, nb::arg(), nb::arg(),
+                  nb::arg(), nb::arg())
       .def_static("load",
-                  [](const nb::bytes& name, const std::string& device) {
+                  [](const nb::bytes& name, const std::string& device, const std::string& way,
+                     int64_t threads) {
+                    const Route route = Check(ParseRoute(way));
                     const std::filesystem::path path = PathFrom(name);
                     const std::shared_ptr<Device> opened = Check(Device::Open(device));
-                    return std::make_unique<Buffer>(
-                        Check(WithoutGil([&] { return ReplayBuffer::Load(path, opened); })));
+                    return std::make_unique<Buffer>(Check(WithoutGil(
+                        [&] { return ReplayBuffer::Load(path, opened, route, threads); })));
                   })
       .def("describe",
            [](const Buffer& self) {
@@ -182,6 +123,23 @@ void BindBuffer(nb::module_& module) {
                                    std::holds_alternative<Fifo>(options.sampler));
            })
       .def("set_fields", &Buffer::SetFields, nb::arg(), nb::arg(), any, any)
+      .def("set_fields_from", &Buffer::SetFieldsFrom)
+      .def("add_from", &Buffer::AddFrom, nb::arg(), nb::arg(), nb::arg(), nb::arg(), any)
+      .def("update_priorities_from",
+           [](Buffer& self, const OpenDevice& device, uintptr_t stream, const nb::tuple& rows,
+              const nb::tuple& values) {
+             const DeviceArray ids = ArrayFrom(rows);
+             const DeviceArray priorities = ArrayFrom(values);
+             Check(WithoutGil([&] {
+               return self.get().UpdatePrioritiesFrom({device.device, AddressFrom(stream)}, ids,
+                                                      priorities);
+             }));
+           })
+      .def("flush",
+           [](const Buffer& self) {
+             Check(Interruptibly(std::nullopt,
+                                 [&](Timeout slice) { return self.get().Flush(slice); }));
+           })
       .def("add", &Buffer::Add, nb::arg(), any, any, any, nb::arg())
       .def(
           "close_stream",
@@ -191,14 +149,14 @@ void BindBuffer(nb::module_& module) {
           [](Buffer& self, int64_t size, uintptr_t stream, Seconds timeout,
              std::optional<double> beta) {
             return Check(Interruptibly(timeout, [&](Timeout slice) {
-              return self.get().Sample(size, StreamFrom(stream), slice, beta);
+              return self.get().Sample(size, AddressFrom(stream), slice, beta);
             }));
           },
           nb::arg(), nb::arg(), any, any)
       .def("get",
            [](Buffer& self, nb::handle array, uintptr_t stream) {
              const auto ids = PerRow<int64_t>(array, -1, "ids");
-             return Check(WithoutGil([&] { return self.get().Get(ids, StreamFrom(stream)); }));
+             return Check(WithoutGil([&] { return self.get().Get(ids, AddressFrom(stream)); }));
            })
       .def("update_priorities",
            [](Buffer& self, nb::handle array, nb::handle values) {
@@ -226,7 +184,7 @@ void BindBuffer(nb::module_& module) {
           "next",
           [](Prefetcher& self, uintptr_t stream, Seconds timeout) {
             return Check(Interruptibly(
-                timeout, [&](Timeout slice) { return self.Next(StreamFrom(stream), slice); }));
+                timeout, [&](Timeout slice) { return self.Next(AddressFrom(stream), slice); }));
           },
           nb::arg(), any)
       .def("stop", [](Prefetcher& self) { WithoutGil([&] { self.Stop(); }); });
@@ -235,6 +193,8 @@ void BindBuffer(nb::module_& module) {
 void BindBlocks(nb::module_& module) {
   nb::class_<Batch>(module, "Batch")
       .def("fields", [](const Batch& self) { return FieldsOf(self.block().spec()); })
+      .def("use_on",
+           [](const Batch& self, uintptr_t stream) { Check(self.UseOn(AddressFrom(stream))); })
       .def("array",
            [](nb::pointer_and_handle<Batch> self, size_t field, bool torch) {
              if (field >= self.p->block().spec().size()) throw nb::index_error();
@@ -263,6 +223,14 @@ void BindBlocks(nb::module_& module) {
            [](nb::pointer_and_handle<Block> self) { return PackedView(*self.p, false, self.h); });
 }
 
+void BindTypes(nb::module_& module) {
+  module.def("dtype_number",
+             [](const std::string& name) { return static_cast<int>(Check(ParseDType(name))); });
+  module.def("convert", [](nb::handle array, const std::string& from, const std::string& to) {
+    return Converted(array, Check(ParseDType(from)), Check(ParseDType(to)));
+  });
+}
+
 }  // namespace
 }  // namespace rollpack::python
 
@@ -271,6 +239,6 @@ NB_MODULE(_core, module) {
   rollpack::python::ImportNumpy();
   rollpack::python::BindBlocks(module);
   rollpack::python::BindBuffer(module);
-  module.def("check_dtype",
-             [](const std::string& name) { rollpack::python::Check(rollpack::ParseDType(name)); });
+  rollpack::python::BindDownloads(module);
+  rollpack::python::BindTypes(module);
 }

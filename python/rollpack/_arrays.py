@@ -1,10 +1,14 @@
 """Whatever users pass as an array, as NumPy, with no value changed on the way."""
 
+import functools
+import math
 import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from rollpack import _core
 
 Array = NDArray[Any]
 _INT64 = np.dtype(np.int64)
@@ -53,7 +57,19 @@ def as_numpy(what: str, value: Any) -> Array:
         raise TypeError(f"{what}: got {type(value).__name__} of {array.dtype}, expected numbers")
     if isinstance(value, np.ma.MaskedArray) and np.any(value.mask):
         raise ValueError(f"{what}: has masked values; fill them, or leave rows out with where=")
-    return array
+    if array.itemsize > 8:
+        raise TypeError(f"{what}: got {array.dtype}, which no field holds; cast it to float64")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def dtype_name(array: Any) -> str:
+    """Of a NumPy array or a PyTorch tensor."""
+    return _name_of(array.dtype)
+
+
+@functools.cache  # NumPy takes microseconds to spell a name.
+def _name_of(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 def is_bfloat16(value: object) -> bool:
@@ -74,20 +90,10 @@ def cast(what: str, array: Array, dtype: str) -> Array:
     """
     if dtype != "bfloat16" and array.dtype == dtype:
         return np.asarray(array, order="C")
-    with np.errstate(all="ignore"):
-        result = values = array.astype("float32" if dtype == "bfloat16" else dtype, order="C")
-        if dtype == "bfloat16":
-            result = np.asarray(values.view(np.uint32) >> np.uint32(16)).astype(np.uint16)
-            values = widen_bfloat16(result)
-        if dtype == "float32" and array.dtype.name == "float64":
-            changed = np.isinf(values) & np.isfinite(array)
-        else:
-            # Only a long double holds every 64-bit integer and every float exactly.
-            wide = np.longdouble if max(array.itemsize, values.itemsize) >= 8 else np.float64
-            changed = (values.astype(wide) != array) & ~(np.isnan(values) & np.isnan(array))
-    if changed.any():
-        raise ValueError(f"{what}: {dtype} cannot hold the value {array[changed].flat[0]}")
-    return result
+    try:
+        return _core.convert(np.asarray(array, order="C"), dtype_name(array), dtype)
+    except ValueError as error:
+        raise ValueError(f"{what}: {error}") from None
 
 
 def integers(what: str, value: Any) -> NDArray[np.int64]:
@@ -116,6 +122,6 @@ def flat(what: str, array: Array) -> Array:
     """Takes [rows, 1] for [rows]."""
     if array.ndim < 2:
         return array
-    if array.size != len(array):
+    if math.prod(array.shape) != len(array):
         raise ValueError(f"{what}: got shape {list(array.shape)}, expected one value a row")
     return array.reshape(-1)

@@ -5,6 +5,7 @@ from typing import Any
 
 from rollpack import _core
 from rollpack._arrays import widen_bfloat16
+from rollpack._target import Target, import_torch
 
 _EXTRAS = ("@ids", "@probabilities", "@weights")
 
@@ -12,9 +13,11 @@ _EXTRAS = ("@ids", "@probabilities", "@weights")
 class BatchLayout:
     """What all batches of one kind share."""
 
-    def __init__(self, example: _core.Batch, is_torch: bool) -> None:
+    def __init__(self, example: _core.Batch, target: Target) -> None:
         fields = example.fields()
-        self.is_torch = is_torch
+        self.is_torch = is_torch = target.is_torch
+        self.stream = target.stream
+        self.torch: Any = import_torch() if is_torch else None
         self.positions = {name: i for i, name in enumerate(fields) if name not in _EXTRAS}
         self.extras = {name: i for i, name in enumerate(fields) if name in _EXTRAS}
         self.widened = {n for n, f in fields.items() if f.dtype == "bfloat16" and not is_torch}
@@ -23,25 +26,43 @@ class BatchLayout:
 class Batch(Mapping[str, Any]):
     """Arrays by field name, all views of one block, which stay valid while they are referenced.
 
-    They are NumPy arrays or PyTorch tensors. On a GPU they are ready for the stream that was
-    current when the batch was asked for. NumPy has no bfloat16, and gets a float32 copy.
+    They are NumPy arrays or PyTorch tensors. On a GPU each is safe on the stream that is
+    current when it is taken from the batch, with no synchronisation. NumPy has
+    no bfloat16, and gets a float32 copy.
     """
 
-    __slots__ = ("_arrays", "_core", "_layout")
+    __slots__ = ("_arrays", "_core", "_layout", "_stream")
 
-    def __init__(self, core: _core.Batch, layout: BatchLayout) -> None:
+    def __init__(self, core: _core.Batch, layout: BatchLayout, stream: int) -> None:
         self._core = core
         self._layout = layout
+        self._stream = stream  # The latest that the block was made ready for.
         self._arrays: dict[str, Any] = {}
 
+    def _follow_stream(self) -> None:
+        # A capture may not wait for work outside it, and begins by waiting for the whole GPU.
+        if not self._layout.torch.cuda.is_current_stream_capturing():
+            self._stream = self._layout.stream()
+            self._core.use_on(self._stream)
+
+    def _view(self, view: Any) -> Any:
+        layout = self._layout
+        if layout.stream() != self._stream:
+            self._follow_stream()
+        return layout.torch.from_dlpack(view) if layout.is_torch else view
+
     def __getitem__(self, name: str) -> Any:
+        layout = self._layout
         array = self._arrays.get(name)
         if array is None:
-            layout = self._layout
             array = self._core.array(layout.positions[name], layout.is_torch)
-            if name in layout.widened:
+            if layout.is_torch:
+                array = layout.torch.from_dlpack(array)
+            elif name in layout.widened:
                 array = widen_bfloat16(array)
             self._arrays[name] = array
+        if layout.is_torch and layout.stream() != self._stream:
+            self._follow_stream()
         return array
 
     def __iter__(self) -> Iterator[str]:
@@ -58,7 +79,7 @@ class Batch(Mapping[str, Any]):
     def _extra(self, name: str) -> Any:
         if name not in self._layout.extras:
             raise AttributeError(f"only a sampled batch has {name[1:]}")
-        return self._core.array(self._layout.extras[name], self._layout.is_torch)
+        return self._view(self._core.array(self._layout.extras[name], self._layout.is_torch))
 
     @property
     def ids(self) -> Any:
@@ -78,4 +99,4 @@ class Batch(Mapping[str, Any]):
     @property
     def packed(self) -> Any:
         """uint8: the whole block."""
-        return self._core.packed(self._layout.is_torch)
+        return self._view(self._core.packed(self._layout.is_torch))

@@ -90,12 +90,17 @@ class Block(Mapping[str, Any]):
         to "cpu" is complete on return, and gives what the first host block gave.
         """
         if str(device) in ("cpu", "cpu:0"):
-            framework: Framework = "torch" if self._host_is_torch else "numpy"
-            host = Block(self._fields, self._rows, framework=framework, pin_for=self._pin_for)
-            if self._on_gpu:
-                host._tensor().copy_(self._packed)
-            else:
+            if not self._on_gpu:
+                framework: Framework = "torch" if self._host_is_torch else "numpy"
+                host = Block(self._fields, self._rows, framework=framework, pin_for=self._pin_for)
                 host._packed[:] = self._packed
+                return host
+            # PyTorch keeps pinned memory for reuse; pinning anew would take longer than the copy.
+            pinned = import_torch().empty_like(self._packed, device="cpu", pin_memory=True)
+            pinned.copy_(self._packed)
+            host = copy.copy(self)
+            host._packed = pinned if self._host_is_torch else pinned.numpy()
+            host._on_gpu = False
             return host
 
         torch = import_torch()

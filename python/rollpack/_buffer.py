@@ -13,6 +13,7 @@ from rollpack import _core
 from rollpack._arrays import integers, reals
 from rollpack._batch import Batch, BatchLayout
 from rollpack._batches import Batches
+from rollpack._downloads import Description, Download, PendingIds, is_on_gpu
 from rollpack._options import (
     Field,
     RateLimit,
@@ -22,15 +23,10 @@ from rollpack._options import (
     real_number,
     whole_number,
 )
-from rollpack._rows import cast_rows, choose_per_row, choose_rows, infer_fields, read_rows
+from rollpack._rows import cast_rows, choose_per_row, choose_rows, in_order, infer_fields, read_rows
 from rollpack._target import Framework, Target
 
-Route = Literal["auto", "staged"]
-
-
-def _check_route(route: str) -> None:
-    if route not in ("auto", "staged"):
-        raise ValueError(f'route: got {route!r}, expected "auto" or "staged"')
+Route = Literal["auto", "staged", "mapped", "resident"]
 
 
 def _optional_real(name: str, value: float | None) -> float | None:
@@ -53,7 +49,11 @@ class ReplayBuffer:
         limiter: A `RateLimit`, or `None`.
         device: Where batches go: "cpu", "cuda", "cuda:N", "auto" or a `torch.device`.
         framework: "numpy" or "torch". By default NumPy, unless a device is given.
-        route: How batches reach the device. "auto" is "staged": gathered, then copied once.
+        route: How batches reach the device; all give the same bytes. "staged" gathers on the host
+            and copies once, "mapped" has a kernel read the pinned store, and "resident" keeps a
+            mirror of it on the GPU. "auto" chooses, and `stats()["route"]` says which.
+        gather_threads: The most threads that gather a large batch on the host. 0 is half the
+            cores, from 2 to 8.
         seed: Of the sampler.
     """
 
@@ -68,9 +68,9 @@ class ReplayBuffer:
         device: object = None,
         framework: Framework | None = None,
         route: Route = "auto",
+        gather_threads: int = 0,
         seed: int = 0,
     ) -> None:
-        _check_route(route)
         target = Target(device, framework)
         core = _core.Buffer.create(
             whole_number("capacity", capacity),
@@ -80,13 +80,15 @@ class ReplayBuffer:
             limiter,
             target.device,
             (seed if type(seed) is int else whole_number("seed", seed)) % 2**64,
+            str(route),
+            whole_number("gather_threads", gather_threads),
         )
         self._attach(core, target)
 
     def _attach(self, core: _core.Buffer, target: Target) -> None:
         self._core = core
         self._target = target
-        self._layout: BatchLayout | None = None
+        self._layouts: dict[str, BatchLayout] = {}
         self._capacity, fields, complete, self._sums_reward, self._is_queue = core.describe()
         self._thread = threading.local()
         self._known = (fields, complete)  # One attribute, as threads may race to the first add.
@@ -99,16 +101,18 @@ class ReplayBuffer:
         device: object = None,
         framework: Framework | None = None,
         route: Route = "auto",
+        gather_threads: int = 0,
     ) -> Self:
         """Opens what `save` wrote. Sampling goes on exactly as it would have.
 
         Every stream starts anew, so new rows never join an episode that was open. A damaged or
         newer file raises `ValueError`.
         """
-        _check_route(route)
         target = Target(device, framework)
         buffer = cls.__new__(cls)
-        buffer._attach(_core.Buffer.load(os.fsencode(path), target.device), target)
+        threads = whole_number("gather_threads", gather_threads)
+        core = _core.Buffer.load(os.fsencode(path), target.device, str(route), threads)
+        buffer._attach(core, target)
         return buffer
 
     @property
@@ -129,8 +133,12 @@ class ReplayBuffer:
         where: Any = None,
         priorities: Any = None,
         timeout: float | None = None,
-    ) -> NDArray[np.int64]:
+    ) -> NDArray[np.int64] | PendingIds:
         """Stores all the rows or none, and returns their ids. The arrays may be reused at once.
+
+        If any array is a PyTorch tensor on a GPU, all travel in one download after the current
+        stream's work, and `add` does not wait for it. Reading the ids does, and so does `flush`.
+        A bad value then raises from the next call.
 
         Args:
             rows: For each field an array whose axis 0 is rows, or else one row's values. A value
@@ -141,14 +149,17 @@ class ReplayBuffer:
             priorities: For each row, or one for all. By default the highest so far.
             timeout: How long to wait for a full `Fifo` or for the limiter.
         """
+        timeout = None if timeout is None else real_number("timeout", timeout)
+        if is_on_gpu(streams) or is_on_gpu(priorities) or is_on_gpu(where):
+            return self._add_from_gpu(rows, (streams, priorities, where), timeout)
         numbers = None if streams is None else integers("streams", streams)
         weights = None if priorities is None else reals("priorities", priorities)
-        if timeout is not None:
-            timeout = real_number("timeout", timeout)
         if where is None and type(rows) is dict:
             ids = self._core.add(rows, numbers, weights, timeout, False)
             if ids is not None:
-                return ids
+                return PendingIds(ids) if isinstance(ids, _core.FutureIds) else ids
+        if hasattr(rows, "items") and any(map(is_on_gpu, rows.values())):
+            return self._add_from_gpu(rows, (numbers, weights, where), timeout)
 
         fields, complete = self._known
         arrays = read_rows(rows, fields)
@@ -162,22 +173,52 @@ class ReplayBuffer:
             if not len(next(iter(arrays.values()))):
                 return np.empty(0, np.int64)  # An empty list says nothing of its type.
             fields = infer_fields(rows, arrays, fields, self._sums_reward)
-            self._core.set_fields(fields, cast_rows(arrays, fields), numbers, weights)
+            cast = cast_rows(arrays, fields)
+            self._core.set_fields(fields, cast, numbers, weights)
             self._known = self._core.describe()[1:3]
-            fields = self._known[0]  # Another thread may have been first.
-            arrays = read_rows(arrays, fields)
-        ids = self._core.add(cast_rows(arrays, fields), numbers, weights, timeout, True)
-        assert ids is not None
+            if list(self._known[0].items()) != list(fields.items()):  # Another thread was first.
+                return self.add(arrays, numbers, priorities=weights, timeout=timeout)
+        else:
+            cast = cast_rows(arrays, fields)
+        ids = self._core.add(cast, numbers, weights, timeout, True)
+        assert isinstance(ids, np.ndarray)
         return ids
+
+    def _add_from_gpu(
+        self, rows: Mapping[str, Any], extras: tuple[Any, Any, Any], timeout: float | None
+    ) -> NDArray[np.int64] | PendingIds:
+        fields, complete = self._known
+        download = Download(*(rows.values() if hasattr(rows, "items") else ()), *extras)
+        arrays = read_rows(rows, fields, download.read)
+        count = len(next(iter(arrays.values())))
+        if not complete:
+            if not count:
+                return np.empty(0, np.int64)
+            fields = infer_fields(rows, arrays, fields, self._sums_reward)
+        described: list[Description | None] = [
+            download.describe(array) for array in in_order(arrays, fields)
+        ]
+        for what, value in zip(("streams", "priorities", "where"), extras, strict=True):
+            described.append(None if value is None else download.per_row(what, value, count))
+        if not complete:
+            self._core.set_fields_from(fields, count, described)
+            self._known = self._core.describe()[1:3]
+            return self._add_from_gpu(
+                arrays, extras, timeout
+            )  # Another thread may have been first.
+        return PendingIds(
+            self._core.add_from(download.device, download.stream, count, described, timeout)
+        )
 
     def close_stream(self, stream: int) -> None:
         """Ends a stream in mid-episode: later rows under its number do not join it."""
         self._core.close_stream(whole_number("stream", stream))
 
-    def _wrap(self, core: _core.Batch) -> Batch:
-        if self._layout is None:
-            self._layout = BatchLayout(core, self._target.is_torch)
-        return Batch(core, self._layout)
+    def _wrap(self, core: _core.Batch, stream: int, kind: str = "sample") -> Batch:
+        layout = self._layouts.get(kind)
+        if layout is None:
+            layout = self._layouts[kind] = BatchLayout(core, self._target)
+        return Batch(core, layout, stream)
 
     def sample(
         self, size: int, *, timeout: float | None = None, beta: float | None = None
@@ -191,7 +232,8 @@ class ReplayBuffer:
         timeout, beta = _optional_real("timeout", timeout), _optional_real("beta", beta)
         if self._is_queue:
             self._recall()
-        return self._wrap(self._core.sample(size, self._target.stream(), timeout, beta))
+        stream = self._target.stream()
+        return self._wrap(self._core.sample(size, stream, timeout, beta), stream)
 
     def batches(
         self,
@@ -220,7 +262,8 @@ class ReplayBuffer:
                 return self.sample(size, timeout=timeout, beta=beta)
             if self._is_queue:
                 self._thread.iterator = weakref.ref(iterator)
-            return self._wrap(ahead.next(self._target.stream(), timeout))
+            stream = self._target.stream()
+            return self._wrap(ahead.next(stream, timeout), stream)
 
         return Batches(start, take)
 
@@ -232,34 +275,45 @@ class ReplayBuffer:
 
     def get(self, ids: Any) -> Batch:
         """Rows as they were added, with no window. One that has gone raises `ValueError`."""
-        core = self._core.get(integers("ids", ids), self._target.stream())
-        return Batch(core, BatchLayout(core, self._target.is_torch))
+        stream = self._target.stream()
+        return self._wrap(self._core.get(integers("ids", ids), stream), stream, "get")
 
     def update_priorities(self, ids: Any, priorities: Any) -> None:
         """Sets a priority for each id, or one for all. They must be finite and not negative.
 
-        Rows that have gone are skipped, and counted in `stats()["stale_updates"]`.
+        Rows that have gone are skipped, and counted in `stats()["stale_updates"]`. Tensors on a GPU
+        travel as in `add`: samples follow the old priorities until the new ones have arrived.
         """
-        self._core.update_priorities(integers("ids", ids), reals("priorities", priorities))
+        if not (is_on_gpu(ids) or is_on_gpu(priorities)):
+            self._core.update_priorities(integers("ids", ids), reals("priorities", priorities))
+            return
+        download = Download(ids, priorities)
+        rows = download.per_row("ids", ids)
+        values = download.per_row("priorities", priorities, rows[1])
+        self._core.update_priorities_from(download.device, download.stream, rows, values)
 
     def flush(self) -> None:
-        """Returns once every row that was added is stored, as each is when its `add` returns."""
+        """Waits for the rows and priorities that are on their way from a GPU."""
+        self._core.flush()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Replaces the file atomically, with no second copy in memory. Other calls wait."""
         self._core.save(os.fsencode(path))
 
     def stats(self) -> dict[str, Any]:
-        """Counts of what was added, sampled and lost; docs/replay.md lists them."""
-        return {"capacity": self._capacity, **self._core.stats(), "route": "staged"}
+        """Counts of what was added, sampled and lost; docs/replay.md lists them. It flushes."""
+        self._core.flush()
+        return {"capacity": self._capacity, **self._core.stats()}
 
     def close(self) -> None:
         """Ends every wait, and refuses further rows. `save`, `get` and `stats` still work."""
         self._core.close()
+        self._core.flush()
 
     def __len__(self) -> int:
-        """The number of rows that are held."""
-        return self._core.stats()["size"]
+        """The number of rows that are held, or on their way from a GPU. It never waits for one."""
+        now = self._core.stats()
+        return int(min(now["size"] + now["arriving"], self._capacity))
 
     def __enter__(self) -> Self:
         return self

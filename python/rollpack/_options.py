@@ -55,7 +55,7 @@ class Field:
         name = str(dtype).removeprefix("torch.")
         if name != "bfloat16" and name == str(dtype):
             name = np.dtype(dtype).name
-        _core.check_dtype(name)
+        _core.dtype_number(name)
         object.__setattr__(self, "shape", tuple(whole_number("shape", n) for n in extents))
         object.__setattr__(self, "dtype", name)
         object.__setattr__(self, "bits", bool(bits))

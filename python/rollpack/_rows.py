@@ -1,10 +1,10 @@
 """Turns the mapping that `add` is given into arrays that fit the buffer's fields."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from rollpack._arrays import Array, as_numpy, cast, flat, is_bfloat16
+from rollpack._arrays import Array, as_numpy, cast, dtype_name, flat, is_bfloat16
 from rollpack._options import Field
 
 
@@ -33,7 +33,11 @@ def _is_one_bare_row(arrays: Mapping[str, Array], fields: Mapping[str, Field]) -
     return not (len({shape[0] for shape in shapes}) == 1 and 1 in ranks and len(ranks) > 1)
 
 
-def read_rows(rows: Mapping[str, Any], fields: Mapping[str, Field]) -> dict[str, Array]:
+def read_rows(
+    rows: Mapping[str, Any],
+    fields: Mapping[str, Field],
+    read: Callable[[str, Any], Array] = as_numpy,
+) -> dict[str, Array]:
     """Each value as an array whose axis 0 is rows. `fields` are those known so far."""
     if not hasattr(rows, "items"):
         raise TypeError(f"rows: got {type(rows).__name__}, expected a dict of arrays by field name")
@@ -41,7 +45,7 @@ def read_rows(rows: Mapping[str, Any], fields: Mapping[str, Field]) -> dict[str,
     for name, value in rows.items():
         if not isinstance(name, str):
             raise TypeError(f"rows: got the key {name!r}, expected a field's name")
-        arrays[name] = as_numpy(_label(name), value)
+        arrays[name] = read(_label(name), value)
     for name in fields:
         if name not in arrays:
             raise ValueError(f"{_label(name)}: is missing")
@@ -52,7 +56,7 @@ def read_rows(rows: Mapping[str, Any], fields: Mapping[str, Field]) -> dict[str,
     for name, array in arrays.items():
         if (field := _declared(name, fields)) and array.shape[1:] != field.shape:
             expected = ", ".join(["rows", *map(str, field.shape)])
-            got = f"{array.dtype.name}{list(array.shape[bare:])}"
+            got = f"{dtype_name(array)}{list(array.shape[bare:])}"
             raise ValueError(f"{_label(name)}: got {got}, expected {field.dtype}[{expected}]")
     first, count = next((name, len(array)) for name, array in arrays.items())
     for name, array in arrays.items():
@@ -73,7 +77,7 @@ def infer_fields(
     """A field for each array: the one given for it or its predecessor, or else its own type."""
     fields = {}
     for name, array in arrays.items():
-        dtype = "bfloat16" if is_bfloat16(rows[name]) else array.dtype.name
+        dtype = "bfloat16" if is_bfloat16(rows[name]) else dtype_name(array)
         # A first reward written 0 says nothing of the later ones.
         untyped = not hasattr(rows[name], "dtype")
         if dtype == "float64" or (name == "reward" and (sums_reward or untyped)):
@@ -86,12 +90,18 @@ def infer_fields(
     return fields
 
 
-def cast_rows(arrays: Mapping[str, Array], fields: Mapping[str, Field]) -> dict[str, Array]:
-    """The arrays in their fields' types."""
+def in_order(arrays: Mapping[str, Array], fields: Mapping[str, Field]) -> list[Array]:
+    """The arrays in the order of their fields."""
     for name in arrays:
         if name not in fields:
             raise ValueError(f"{_label(name)}: is not one of the buffer's: {', '.join(fields)}")
-    return {name: cast(_label(name), arrays[name], field.dtype) for name, field in fields.items()}
+    return [arrays[name] for name in fields]
+
+
+def cast_rows(arrays: Mapping[str, Array], fields: Mapping[str, Field]) -> dict[str, Array]:
+    """The arrays in their fields' types."""
+    pairs = zip(fields.items(), in_order(arrays, fields), strict=True)
+    return {name: cast(_label(name), array, field.dtype) for (name, field), array in pairs}
 
 
 def choose_rows(where: Any, count: int) -> Array:

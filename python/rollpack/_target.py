@@ -1,6 +1,9 @@
 """Where arrays go, and as what. PyTorch is imported only if it is asked for."""
 
+import functools
 import importlib
+import re
+from collections.abc import Callable
 from typing import Any, Literal
 
 Framework = Literal["numpy", "torch"]
@@ -27,20 +30,20 @@ class Target:
         self.device = "cpu" if device is None or str(device) == "cpu:0" else str(device)
         if not self.is_torch and self.device != "cpu":
             raise ValueError(f"framework: NumPy arrays cannot live on {self.device!r}")
-        self._cuda = import_torch().cuda if self.is_torch else None
-        if self._cuda is not None and self.device in ("auto", "cuda"):
-            if self._cuda.is_available():
-                self.device = f"cuda:{self._cuda.current_device()}"
+        cuda = import_torch().cuda if self.is_torch else None
+        if cuda is not None and self.device in ("auto", "cuda"):
+            if cuda.is_available():
+                self.device = f"cuda:{cuda.current_device()}"
             elif self.device == "auto":
                 self.device = "cpu"
-        if self._cuda is not None and self.device != "cpu":
-            if not self.device.startswith("cuda"):
+        if cuda is not None and self.device != "cpu":
+            if not re.fullmatch(r"cuda(:[0-9]+)?", self.device):
                 raise ValueError(f"device: got {self.device!r}, expected cpu, cuda, cuda:N or auto")
-            if not self._cuda.is_available():
+            if not cuda.is_available():
                 raise ValueError(f"cannot use {self.device!r}: PyTorch finds no GPU")
-
-    def stream(self) -> int:
-        """The handle of the calling thread's current stream."""
-        if self._cuda is None or self.device == "cpu":
-            return 0
-        return int(self._cuda.current_stream(self.device).cuda_stream)
+        # Gives the handle of the calling thread's current stream.
+        self.stream: Callable[[], int] = int
+        if self.device != "cpu":
+            # torch.cuda.current_stream makes an object, which takes as long as a small sample.
+            raw = import_torch()._C._cuda_getCurrentRawStream
+            self.stream = functools.partial(raw, int(self.device.removeprefix("cuda:")))

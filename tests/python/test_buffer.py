@@ -116,6 +116,57 @@ def test_every_dtype_comes_out_as_it_went_in(dtype, device):
         assert torch.equal(batch[name].cpu().view(torch.uint8), tensor.view(torch.uint8))
 
 
+@pytest.mark.parametrize("route", ["staged", "mapped", "resident"])
+def test_each_route_gives_the_same_batches_and_says_its_name(route, device, tmp_path):
+    random = np.random.default_rng(0)
+    obs = random.integers(2, size=(41, 3, 77)).astype(np.float32)
+    rows = {"obs": obs[:-1], "next_obs": obs[1:], "reward": random.random(40)}
+    options = {"sampler": Prioritized(), "window": NStep(3), "seed": 1}
+    fields = {"obs": Field((3, 77), bits=True, stack=3)}
+    plain = ReplayBuffer(32, fields, **options)
+    routed = ReplayBuffer(32, fields, device=device, route=route, **options)
+    for buffer in (plain, routed):
+        buffer.add({**rows, "terminated": np.arange(40) % 7 == 0}, streams=0)
+    routed.save(tmp_path / "file")
+    loaded = ReplayBuffer.load(tmp_path / "file", device=device, route=route)
+    expected = plain.sample(50)
+    for buffer in (routed, loaded):
+        batch = buffer.sample(50)
+        assert buffer.stats()["route"] == route
+        assert batch.ids.tolist() == expected.ids.tolist()
+        assert all(np.array_equal(batch[name].cpu(), expected[name]) for name in expected)
+
+
+def test_tensors_that_are_views_are_read_by_their_values():
+    buffer = ReplayBuffer(8, {"x": Field(2)})
+    table = torch.arange(8.0).reshape(4, 2)
+    negated = torch._neg_view(table[:1])
+    for view in (
+        table[:1],
+        table[2:],
+        table[::3],
+        table.T[:1, :2],
+        negated,
+        table[:1].expand(2, 2),
+    ):
+        assert buffer.get(buffer.add({"x": view}))["x"].tolist() == view.tolist()
+
+
+def test_a_forked_child_samples_without_the_gather_threads():
+    script = """if True:
+        import os, numpy as np, rollpack
+        buffer = rollpack.ReplayBuffer(64, gather_threads=4)
+        buffer.add({"x": np.arange(64.0).repeat(4096).reshape(64, -1)})
+        buffer.sample(512)
+        child = os.fork()
+        batch = buffer.sample(512)
+        assert (batch["x"] == batch.ids[:, None]).all()
+        del buffer, batch
+        assert child == 0 or os.waitpid(child, 0)[1] == 0
+    """
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
 def test_a_stacked_frame_is_kept_once():
     frames = np.random.default_rng(0).integers(256, size=(204, 84, 84), dtype=np.uint8)
     stacks = np.stack([frames[k : k + 201] for k in range(4)], axis=1)
@@ -170,6 +221,7 @@ def test_priorities_come_back_from_tensors_that_require_grad(device):
     buffer.add({"x": [1.0, 2.0, 3.0, 4.0]})
     batch = buffer.sample(200)
     buffer.update_priorities(batch.ids, batch["x"].requires_grad_().unsqueeze(1))
+    buffer.flush()
     batch = buffer.sample(200)
     torch.testing.assert_close(batch.probabilities.float(), batch["x"] / 10)
     torch.testing.assert_close(batch.weights, 1 / batch["x"])

@@ -77,6 +77,18 @@ def test_exact_casts_pass_and_only_float64_is_rounded():
         np.testing.assert_array_equal(stored(special, Field((), dtype)), special)
 
 
+def test_every_16_bit_float_is_kept_and_none_between_them():
+    for dtype, wide in [
+        ("float16", np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)),
+        ("bfloat16", (np.arange(2**16, dtype=np.uint32) << 16).view(np.float32)),
+    ]:
+        buffer = ReplayBuffer(2**16, {"x": Field((), dtype)})
+        np.testing.assert_array_equal(buffer.get(buffer.add({"x": wide}))["x"], wide)
+        for value in wide[np.isfinite(wide)][::97]:
+            with pytest.raises(ValueError, match="cannot hold"):
+                buffer.add({"x": [np.nextafter(value, np.float32(np.inf))]})
+
+
 @pytest.mark.parametrize(
     ("field", "bad"),
     [

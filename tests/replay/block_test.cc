@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "replay/gather.h"
+#include "replay/copy.h"
 #include "tests/support/checks.h"
 #include "tests/support/late_device.h"
 

@@ -9,7 +9,7 @@ using testing::ElementsAre;
 using Call = LateDevice::Fault::Call;
 
 // Queues a download of each batch behind it, and never waits until the end. The caller holds the
-// batch before last, so two slots take turns. Returns what the device saw.
+// batch before last, so a few slots take turns. Returns what the device saw.
 std::vector<int32_t> SeenByTheDevice(const std::shared_ptr<Device>& device, int32_t batches) {
   const auto buffer = MakeBuffer({.capacity = 4, .sampler = Fifo{}, .device = device});
   const OwnedStream stream = Must(device->CreateStream(Device::Priority::kNormal));
@@ -29,7 +29,7 @@ std::vector<int32_t> SeenByTheDevice(const std::shared_ptr<Device>& device, int3
 using FeedTest = OnEachDevice;
 ROLLPACK_ON_EACH_DEVICE(FeedTest);
 
-TEST_P(FeedTest, TwoSlotsCarryManyBatchesInOrder) {
+TEST_P(FeedTest, AFewSlotsCarryManyBatchesInOrder) {
   EXPECT_THAT(SeenByTheDevice(device(), 7), ElementsAre(1, 2, 3, 4, 5, 6, 7));
 }
 
@@ -78,15 +78,39 @@ TEST(Feed, MemoryIsFreedOnlyAfterTheDeviceHasReadIt) {
   EXPECT_TRUE(read);
 }
 
-TEST(Feed, EachBatchIsOneCopyAndThePoolDoesNotGrow) {
+TEST(Feed, EachBatchIsOneCopyAndThePoolGrowsOnlyToKeepThreeInFlight) {
+  for (const bool keeps_up : {true, false}) {
+    const auto device = std::make_shared<LateDevice>();
+    const auto buffer = MakeBuffer(
+        {.capacity = 8, .window = Rollout{2}, .device = device, .route = Route::kStaged});
+    Must(Add(*buffer, {{1}, {2}}));
+    for (int i = 0; i < 50; ++i) {
+      EXPECT_EQ(Must(buffer->Sample(4)).transfers(), 1);
+      if (keeps_up) Must(device->Synchronize(nullptr));
+    }
+    const int64_t slots = keeps_up ? 1 : 3;
+    EXPECT_EQ(device->copies(), 50 + slots);  // A slot's plan is sent once.
+    EXPECT_EQ(buffer->stats().batch_transfers, 50);
+    EXPECT_EQ(buffer->stats().batches, 50);
+    EXPECT_EQ(device->allocations(), 3 * slots);  // Its block, its ticket and its plan.
+  }
+}
+
+TEST(Feed, ASecondStreamSeesTheBatchAndKeepsItsSlot) {
   const auto device = std::make_shared<LateDevice>();
-  const auto buffer = MakeBuffer({.capacity = 8, .window = Rollout{2}, .device = device});
-  Must(Add(*buffer, {{1}, {2}}));
-  for (int i = 0; i < 50; ++i) EXPECT_EQ(Must(buffer->Sample(4 + i % 2)).transfers(), 1);
-  EXPECT_EQ(device->copies(), 50);
-  EXPECT_EQ(buffer->stats().batch_transfers, 50);
-  EXPECT_EQ(buffer->stats().batches, 50);
-  EXPECT_EQ(device->allocations(), 2);
+  const auto buffer = MakeBuffer({.capacity = 4, .sampler = Fifo{}, .device = device});
+  const OwnedStream other = Must(device->CreateStream(Device::Priority::kNormal));
+  std::vector<int32_t> seen;
+  for (int32_t i = 0; i < 8; ++i) {
+    Must(Add(*buffer, {{i}}));
+    const Batch batch = Must(buffer->Sample(1));
+    Must(batch.UseOn(other.get()));
+    device->Launch(other.get(), [&, block = batch.block()] { seen.push_back(Values(block)[0]); });
+    if (i % 4 == 0) Must(device->Synchronize(other.get()));
+  }
+  Must(device->Synchronize(nullptr));
+  Must(device->Synchronize(other.get()));
+  EXPECT_THAT(seen, ElementsAre(0, 1, 2, 3, 4, 5, 6, 7));
 }
 
 TEST(Prefetcher, TheNextBatchIsUnderWayWhileThisOneIsHeld) {
@@ -95,7 +119,7 @@ TEST(Prefetcher, TheNextBatchIsUnderWayWhileThisOneIsHeld) {
   Must(Add(*buffer, {{1}, {2}, {3}, {4}}));
   Prefetcher batches(*buffer, 1, /*depth=*/1);
   const Batch first = Must(batches.Next());
-  EXPECT_TRUE(Eventually([&] { return device->copies() == 2; }));
+  EXPECT_TRUE(Eventually([&] { return device->kernels() == 2; }));
   const Batch second = Must(batches.Next());
   Must(device->Synchronize(nullptr));
   EXPECT_THAT(Values(first.block()), ElementsAre(1));

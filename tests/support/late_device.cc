@@ -5,6 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "replay/pack.h"
+#include "replay/unpack.h"
+
 namespace rollpack {
 namespace {
 
@@ -37,9 +40,15 @@ class LateDevice::LateEvent final : public Event {
   }
 
   absl::Status Wait() override {
+    device_->stalled_.wait(true);
     const std::lock_guard lock(device_->mutex_);
     if (queue_ != nullptr && ignored_ != Fault::Call::kWait) RunUntil(*queue_, point_);
     return absl::OkStatus();
+  }
+
+  bool Reached() override {
+    const std::lock_guard lock(device_->mutex_);
+    return queue_ == nullptr || queue_->done >= point_;
   }
 
  private:
@@ -68,9 +77,19 @@ void LateDevice::Launch(Stream stream, std::function<void()> work) {
   }
 }
 
+void LateDevice::Resume() {
+  stalled_ = false;
+  stalled_.notify_all();
+}
+
 int64_t LateDevice::copies() const {
   const std::lock_guard lock(mutex_);
   return copies_;
+}
+
+int64_t LateDevice::kernels() const {
+  const std::lock_guard lock(mutex_);
+  return kernels_;
 }
 
 int64_t LateDevice::allocations() const {
@@ -84,6 +103,7 @@ absl::StatusOr<Memory> LateDevice::AllocateHost(int64_t bytes) {
 
 absl::StatusOr<Memory> LateDevice::Allocate(int64_t bytes) {
   const std::lock_guard lock(mutex_);
+  if (bytes > free_bytes_) return absl::ResourceExhaustedError("out of memory");
   ++allocations_;
   return Filled(bytes, std::byte{0xff});
 }
@@ -103,6 +123,32 @@ absl::Status LateDevice::Copy(void* to, const void* from, int64_t bytes, Stream 
   const std::lock_guard lock(mutex_);
   ++copies_;
   Launch(stream, [=] { std::memcpy(to, from, bytes); });
+  return absl::OkStatus();
+}
+
+// The kernels run their threads last to first, unlike the CPU's, and over dirty scratch memory.
+absl::Status LateDevice::Unpack(const UnpackJob& job, Stream stream) {
+  const std::lock_guard lock(mutex_);
+  ++kernels_;
+  Launch(stream, [job] {
+    const auto scratch = std::make_unique<UnpackScratch>();
+    for (int64_t tile = job.tiles - 1; tile >= 0; --tile) {
+      std::memset(scratch.get(), 0xee, sizeof(UnpackScratch));
+      UnpackTile(job, tile, *scratch, [](int32_t count, auto work) {
+        while (count > 0) work(--count);
+      });
+    }
+  });
+  return absl::OkStatus();
+}
+
+absl::Status LateDevice::Pack(const PackJob& job, Stream stream) {
+  constexpr int64_t kThreads = 7;
+  const std::lock_guard lock(mutex_);
+  ++kernels_;
+  Launch(stream, [job] {
+    for (int64_t thread = kThreads - 1; thread >= 0; --thread) PackShare(job, thread, kThreads);
+  });
   return absl::OkStatus();
 }
 

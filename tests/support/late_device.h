@@ -2,6 +2,7 @@
 #ifndef ROLLPACK_TESTS_SUPPORT_LATE_DEVICE_H_
 #define ROLLPACK_TESTS_SUPPORT_LATE_DEVICE_H_
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -33,16 +34,26 @@ class LateDevice final : public Device, public std::enable_shared_from_this<Late
 
   // A stand-in for a kernel.
   void Launch(Stream stream, std::function<void()> work);
+  // Between the two, whoever waits for an event sleeps.
+  void Stall() { stalled_ = true; }
+  void Resume();
   int64_t copies() const;
+  int64_t kernels() const;
   int64_t allocations() const;
+  // It then refuses larger allocations.
+  void set_free_bytes(int64_t bytes) { free_bytes_ = bytes; }
 
   std::string name() const override { return "cpu"; }  // Where LibTorch finds its memory.
   bool is_host() const override { return false; }
   absl::StatusOr<Memory> AllocateHost(int64_t bytes) override;
   absl::StatusOr<Memory> Allocate(int64_t bytes) override;
+  absl::StatusOr<int64_t> FreeBytes() override { return free_bytes_; }
+  absl::StatusOr<std::byte*> Map(std::byte* host) override { return host; }
   absl::StatusOr<OwnedStream> CreateStream(Priority priority) override;
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override;
   absl::Status Copy(void* to, const void* from, int64_t bytes, Stream stream) override;
+  absl::Status Unpack(const UnpackJob& job, Stream stream) override;
+  absl::Status Pack(const PackJob& job, Stream stream) override;
   absl::Status Synchronize(Stream stream) override;
 
  private:
@@ -55,6 +66,7 @@ class LateDevice final : public Device, public std::enable_shared_from_this<Late
 
   static void RunUntil(Queue& queue, int64_t point);
 
+  std::atomic<bool> stalled_ = false;
   mutable std::recursive_mutex mutex_;  // Guards all below.
   std::deque<Queue> queues_ = std::deque<Queue>(1);
   bool runs_ahead_;
@@ -62,7 +74,9 @@ class LateDevice final : public Device, public std::enable_shared_from_this<Late
   Fault fault_;
   int events_ = 0;
   int64_t copies_ = 0;
+  int64_t kernels_ = 0;
   int64_t allocations_ = 0;
+  int64_t free_bytes_ = int64_t{1} << 40;
 };
 
 // Runs a test on "cpu", "late" and "cuda". The last is skipped where there is no GPU, unless

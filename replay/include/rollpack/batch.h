@@ -14,8 +14,8 @@ namespace rollpack {
 struct FeedSlot;
 
 // A shared lease on the memory of one batch, which is reused only after the last copy of this
-// handle is gone and the caller's stream has passed that point. It may outlive its buffer, but
-// not that stream.
+// handle is gone and the caller's streams have passed that point. It may outlive its buffer, but
+// not those streams.
 class Batch {
  public:
   // What a block holds beside the fields, with one value for each window.
@@ -25,19 +25,20 @@ class Batch {
 
   // On the buffer's device. Ready for work on the stream that the batch was asked for.
   const Block& block() const;
-  // The same bytes in host memory, to be read only.
-  const Block& host_block() const;
-  std::span<const int64_t> ids() const { return host_block().values<int64_t>(kIds); }
-  std::span<const double> probabilities() const {
-    return host_block().values<double>(kProbabilities);
-  }
-  std::span<const float> weights() const { return host_block().values<float>(kWeights); }
+  // Makes the block ready for one more stream, and keeps it until that stream has read it too.
+  absl::Status UseOn(Stream stream) const;
+
+  // In host memory, whatever the device.
+  std::span<const int64_t> ids() const { return notes().values<int64_t>(kIds); }
+  std::span<const double> probabilities() const { return notes().values<double>(kProbabilities); }
+  std::span<const float> weights() const { return notes().values<float>(kWeights); }
   // How many copies were issued to the device for this batch.
   int64_t transfers() const;
 
  private:
-  friend class Feed;
+  friend class SlotPool;
   explicit Batch(std::shared_ptr<FeedSlot> slot) : slot_(std::move(slot)) {}
+  const Block& notes() const;
 
   std::shared_ptr<FeedSlot> slot_;
 };

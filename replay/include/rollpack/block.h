@@ -24,6 +24,9 @@ class Block {
 
   // A zeroed block in host memory, pinned if `device` is a GPU.
   static absl::StatusOr<Block> Create(Spec spec, int64_t rows, std::shared_ptr<Device> device);
+  // A block in the device's memory, with unspecified contents.
+  static absl::StatusOr<Block> CreateOnDevice(Spec spec, int64_t rows,
+                                              std::shared_ptr<Device> device);
 
   // A new block of the same layout in the device's memory, with unspecified contents.
   absl::StatusOr<Block> AllocateOnDevice() const;
@@ -41,7 +44,8 @@ class Block {
   bool on_host() const { return on_host_; }
 
   std::span<std::byte> packed() const { return {memory_.get(), memory_.get() + layout_->bytes}; }
-  std::byte* data(size_t field) const { return memory_.get() + layout_->offsets[field]; }
+  int64_t offset(size_t field) const { return layout_->offsets[field]; }
+  std::byte* data(size_t field) const { return memory_.get() + offset(field); }
 
   // A field's elements. Empty if there is no such field, or its elements are not the size of T.
   template <typename T>
@@ -61,6 +65,8 @@ class Block {
     int64_t bytes = 0;
   };
 
+  static absl::StatusOr<std::shared_ptr<const Layout>> LayOut(Spec spec, int64_t rows,
+                                                              std::shared_ptr<Device> device);
   Block(std::shared_ptr<const Layout> layout, Memory memory, bool on_host);
 
   std::shared_ptr<const Layout> layout_;

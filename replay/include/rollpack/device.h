@@ -26,9 +26,14 @@ class Event {
   virtual absl::Status Precede(Stream stream) = 0;
   // Sleeps until the latest recorded point is reached.
   virtual absl::Status Wait() = 0;
+  // Whether Wait would return at once.
+  virtual bool Reached() = 0;
 };
 
-// Any thread may call any method.
+struct PackJob;
+struct UnpackJob;
+
+// Any thread may call any method. Devices come from Open: this is no base for other projects' own.
 class Device {
  public:
   enum class Priority : uint8_t { kNormal, kHigh };
@@ -47,11 +52,17 @@ class Device {
   virtual absl::StatusOr<Memory> AllocateHost(int64_t bytes) = 0;
   // Device memory with unspecified contents.
   virtual absl::StatusOr<Memory> Allocate(int64_t bytes) = 0;
+  virtual absl::StatusOr<int64_t> FreeBytes() = 0;
+  // The address at which kernels find memory from AllocateHost.
+  virtual absl::StatusOr<std::byte*> Map(std::byte* host) = 0;
   virtual absl::StatusOr<OwnedStream> CreateStream(Priority priority) = 0;
   virtual absl::StatusOr<std::unique_ptr<Event>> CreateEvent() = 0;
 
   // One asynchronous copy, in any direction. Leave both sides alone until an event after it.
   virtual absl::Status Copy(void* to, const void* from, int64_t bytes, Stream stream) = 0;
+  // The replay buffer's two kernels.
+  virtual absl::Status Unpack(const UnpackJob& job, Stream stream) = 0;
+  virtual absl::Status Pack(const PackJob& job, Stream stream) = 0;
   // Waits for all work on a stream. It answers sooner than Event::Wait, but keeps a core busy.
   virtual absl::Status Synchronize(Stream stream) = 0;
 };

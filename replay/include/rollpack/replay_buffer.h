@@ -5,10 +5,13 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <future>
 #include <memory>
 #include <optional>
 #include <span>
 #include <stop_token>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -20,6 +23,11 @@ namespace rollpack {
 
 // How long a call may wait. Empty waits for ever.
 using Timeout = std::optional<std::chrono::duration<double>>;
+
+// The ids of rows that are on their way from a device, or why they were refused.
+using FutureIds = std::shared_future<absl::StatusOr<std::vector<int64_t>>>;
+
+class Table;
 
 // Any number of threads may call any method. A call that fails stores and removes nothing. Errors:
 //   kInvalidArgument     the arguments are wrong
@@ -34,7 +42,8 @@ class ReplayBuffer {
   static absl::StatusOr<std::unique_ptr<ReplayBuffer>> Create(ReplayOptions options);
   // Sampling goes on exactly as it would have. Every stream starts anew.
   static absl::StatusOr<std::unique_ptr<ReplayBuffer>> Load(
-      const std::filesystem::path& path, std::shared_ptr<Device> device = nullptr);
+      const std::filesystem::path& path, std::shared_ptr<Device> device = nullptr,
+      Route route = Route::kAuto, int64_t gather_threads = 0);
   ~ReplayBuffer();
 
   ReplayOptions options() const;
@@ -44,6 +53,7 @@ class ReplayBuffer {
   // Completes a buffer made with `fields_follow`, whose samples wait until then. If `first` is
   // given, the fields are set only if Add would accept those rows. kAlreadyExists the second time.
   absl::Status SetFields(Spec spec, const Rows* first = nullptr);
+  absl::Status SetFields(Spec spec, const DeviceRows& first);
 
   // Stores all the rows or none. The caller's memory is free again on return. Waits for a full
   // queue or for the limiter. `ids` is empty, or receives an id for each row.
@@ -51,14 +61,29 @@ class ReplayBuffer {
   // Ends a stream: later rows under its number do not join it.
   void CloseStream(int64_t stream);
 
-  // Waits for `size` windows, and starts one copy to the device. Work that the caller then gives
-  // to `stream` sees the batch. A closed queue gives what remains, so its last batch may be short.
+  // Waits for `size` windows, and starts their transfer to the device. Work that the caller then
+  // gives to `stream` sees the batch. A closed queue gives what remains, so its last batch may be
+  // short.
   absl::StatusOr<Batch> Sample(int64_t size, Stream stream = nullptr, Timeout timeout = {},
                                std::optional<double> beta = {});
   // Rows as they were added, with no window. The batch has ids, but no weights or probabilities.
   absl::StatusOr<Batch> Get(std::span<const int64_t> ids, Stream stream = nullptr);
   // One priority for each id, or one for all. Rows that have gone are skipped, and counted.
   absl::Status UpdatePriorities(std::span<const int64_t> ids, std::span<const double> priorities);
+
+  // As Add and UpdatePriorities, for values on a device. Each starts one download, after the work
+  // that the origin's stream has so far, and does not wait for it. That stream may then overwrite
+  // the arrays. The changes are made in the order of the calls, as the values arrive.
+  //
+  // Sample and stats see what has arrived. Add waits for earlier rows, and every other call for
+  // all that is on its way. Bad values change nothing, except that their rows' streams are closed,
+  // and fail the next call that returns a status.
+  absl::StatusOr<FutureIds> AddFrom(const Origin& origin, const DeviceRows& rows,
+                                    Timeout timeout = {});
+  absl::Status UpdatePrioritiesFrom(const Origin& origin, const DeviceArray& ids,
+                                    const DeviceArray& priorities);
+  // Waits until all that is on its way has arrived.
+  absl::Status Flush(Timeout timeout = {}) const;
 
   // Replaces the file atomically, straight from the store. Other calls wait meanwhile.
   absl::Status Save(const std::filesystem::path& path) const;
@@ -71,6 +96,7 @@ class ReplayBuffer {
   struct State;
 
   explicit ReplayBuffer(std::unique_ptr<State> state);
+  absl::Status SetFieldsIf(Spec spec, const std::function<absl::Status(const Table&)>& accepts);
   // The first half of Sample. `stop` ends the wait with kOutOfRange. Its batch must go to either
   // of the two below.
   absl::StatusOr<Batch> Fetch(int64_t size, std::optional<double> beta, Timeout timeout,

@@ -5,7 +5,10 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <variant>
+
+#include <absl/status/statusor.h>
 
 #include "rollpack/device.h"
 #include "rollpack/spec.h"
@@ -54,6 +57,20 @@ struct RateLimit {
   double tolerance = 0;
 };
 
+// How batches reach the device. All routes give the same bytes.
+enum class Route : uint8_t {
+  // Staged for the CPU and for a queue. Otherwise resident if the store takes at most a quarter of
+  // the device's free memory, mapped for rows of 1 KiB or batches of up to 512 rows, and else
+  // staged.
+  kAuto,
+  kStaged,    // Host threads gather the rows into pinned memory, and one copy sends them.
+  kMapped,    // A kernel reads the rows from the pinned store, across the link.
+  kResident,  // Each row is copied once, to a mirror of the store in the device's memory.
+};
+// "auto", "staged", "mapped" or "resident".
+const char* NameOf(Route route);
+absl::StatusOr<Route> ParseRoute(std::string_view name);
+
 struct ReplayOptions {
   // In rows.
   int64_t capacity = 0;
@@ -68,6 +85,10 @@ struct ReplayOptions {
   // Where batches go. Null is the CPU.
   std::shared_ptr<Device> device = nullptr;
   uint64_t seed = 0;
+  Route route = Route::kAuto;
+  // The most threads that gather a large batch, the caller's included. 0 is half the cores, from 2
+  // to 8.
+  int64_t gather_threads = 0;
 };
 
 // In rows unless named otherwise.
@@ -86,7 +107,11 @@ struct ReplayStats {
   int64_t stale_updates = 0;  // Priorities that came for rows that had gone.
   int64_t batches = 0;
   int64_t batch_transfers = 0;  // Copies issued to the device for them.
+  int64_t batch_bytes = 0;      // What crossed to the device for them.
   int64_t bytes = 0;            // What the rows now held take up.
+  int64_t arriving = 0;         // On their way from a device, and not yet counted as added.
+  int64_t refused_calls = 0;    // Adds and updates from a device whose values were bad.
+  Route route = Route::kAuto;   // Of the latest batch, or else of a small one.
 };
 
 }  // namespace rollpack

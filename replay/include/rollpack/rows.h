@@ -1,10 +1,14 @@
-// A view of rows that lie in the caller's memory.
+// Views of rows that lie in the caller's memory, on the host or on a device.
 #ifndef ROLLPACK_ROWS_H_
 #define ROLLPACK_ROWS_H_
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
+
+#include "rollpack/device.h"
+#include "rollpack/spec.h"
 
 namespace rollpack {
 
@@ -27,6 +31,30 @@ struct Rows {
   std::span<const int64_t> streams = {};
   // For a prioritized buffer: one for each row, or one for all. Empty is the highest so far.
   std::span<const double> priorities = {};
+};
+
+// `size` contiguous values. They may be of any type that holds what is meant: they are converted
+// if that changes none of them, apart from float64 being rounded to float32.
+struct DeviceArray {
+  const void* data = nullptr;
+  int64_t size = 0;
+  DType dtype = DType::kFloat32;
+  bool on_device = true;
+};
+
+// As Rows. An array of size 0 is not given.
+struct DeviceRows {
+  int64_t count = 0;
+  std::span<const DeviceArray> columns;
+  DeviceArray streams = {};
+  DeviceArray priorities = {};
+  DeviceArray where = {};  // For each row, or for all: 0 leaves it out.
+};
+
+// The device that holds some arrays, and the stream whose work so far produces them.
+struct Origin {
+  std::shared_ptr<Device> device;
+  Stream stream = nullptr;
 };
 
 }  // namespace rollpack

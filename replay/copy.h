@@ -1,6 +1,6 @@
 // The copying under every batch.
-#ifndef ROLLPACK_REPLAY_GATHER_H_
-#define ROLLPACK_REPLAY_GATHER_H_
+#ifndef ROLLPACK_REPLAY_COPY_H_
+#define ROLLPACK_REPLAY_COPY_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -88,4 +88,4 @@ inline void FinishCopiesPastCache() {}
 
 }  // namespace rollpack
 
-#endif  // ROLLPACK_REPLAY_GATHER_H_
+#endif  // ROLLPACK_REPLAY_COPY_H_

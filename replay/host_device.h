@@ -1,0 +1,51 @@
+// What code needs in order to be compiled both for the host and into kernels.
+#ifndef ROLLPACK_REPLAY_HOST_DEVICE_H_
+#define ROLLPACK_REPLAY_HOST_DEVICE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#ifdef __CUDACC__
+#define ROLLPACK_HOST_DEVICE __host__ __device__ __forceinline__
+#else
+#define ROLLPACK_HOST_DEVICE inline
+#endif
+
+namespace rollpack {
+
+// Bytes that move in one aligned load or store. A GPU faults on a misaligned one, and on the host
+// UBSan reports it.
+template <typename T, int kCount = 1>
+struct __attribute__((aligned(sizeof(T) * kCount), may_alias)) Word {
+  T parts[kCount];
+};
+using WideWord = Word<uint64_t, 2>;
+
+// Kernels read whole wide words, so what they read is allocated in multiples of this.
+inline constexpr int64_t kWideWordBytes = sizeof(WideWord);
+
+ROLLPACK_HOST_DEVICE constexpr int64_t RoundUp(int64_t value, int64_t step) {
+  return (value + step - 1) / step * step;
+}
+
+// How far an address lies past a multiple of `alignment`, which is a power of two.
+ROLLPACK_HOST_DEVICE int32_t Misalignment(const std::byte* address, int32_t alignment) {
+  return static_cast<int32_t>(reinterpret_cast<uintptr_t>(address)) & (alignment - 1);
+}
+
+// From any address.
+template <typename W>
+ROLLPACK_HOST_DEVICE W LoadWord(const std::byte* from) {
+#ifdef __CUDA_ARCH__
+  // There, memcpy from an address of unknown alignment goes byte by byte.
+  if (Misalignment(from, sizeof(W)) == 0) return *reinterpret_cast<const W*>(from);
+#endif
+  W word;
+  memcpy(&word, from, sizeof(W));
+  return word;
+}
+
+}  // namespace rollpack
+
+#endif  // ROLLPACK_REPLAY_HOST_DEVICE_H_
