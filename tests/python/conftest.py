@@ -113,7 +113,7 @@ def run(tmp_path):
 
 @pytest.fixture(scope="session")
 def has_gpu():
-    probe = [*ROLLPACK, "bench", "transfer", "--device", "cuda", "--rows", "1"]
+    probe = [*ROLLPACK, "bench", "transfer", "--device", "cuda", "--rows", "1", "--quick"]
     return subprocess.run(probe, capture_output=True, check=False).returncode == 0
 
 

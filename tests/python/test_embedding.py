@@ -1,6 +1,5 @@
-"""The examples, the manual's snippets and the benchmark, as a user runs them."""
+"""The examples and the manual's snippets, as a user runs them."""
 
-import json
 import re
 import subprocess
 import sys
@@ -40,11 +39,3 @@ def test_the_python_in_the_docs_runs(tmp_path):
         snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
         assert snippets
         output_of(sys.executable, "-c", "".join(snippets), cwd=tmp_path)
-
-
-def test_the_replay_benchmark_fills_every_cell(rollpack, tmp_path):
-    output = rollpack("bench", "replay", "--quick", "--json", "replay.json")
-    report = json.loads((tmp_path / "replay.json").read_text())
-    assert len(report["cells"]) == 15
-    assert all(cell["times"]["rollpack"]["us"] > 0 for cell in report["cells"])
-    assert "sequences of 16" in output

@@ -117,14 +117,3 @@ def test_the_actor_links_neither_libtorch_nor_cuda():
     assert "libc." in libraries
     assert "libtorch" not in libraries
     assert b"cudaMalloc" not in actor.read_bytes()
-
-
-def test_the_transfer_benchmark_reports_each_method(rollpack, tmp_path, device):
-    output = rollpack("bench", "transfer", "--device", device, "--rows", 1, 8, "--json", "t.json")
-    report = json.loads((tmp_path / "t.json").read_text())
-    assert report["row_bytes"] == 5518
-    assert [batch["rows"] for batch in report["batches"]] == [1, 8]
-    for method in ("per_field_pageable", "per_field_pinned", "packed_afterwards", "born_packed"):
-        times = report["batches"][1][method]
-        assert 0 < times["p10_us"] <= times["median_us"] <= times["p90_us"]
-    assert ("nothing crossed a link" in output) == (device == "cpu")

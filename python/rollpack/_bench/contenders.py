@@ -25,19 +25,16 @@ class Contender:
     adds: list[Callable[[], object]]  # One for each step of the workload.
     # Samples, and if given priorities, sets them for the rows that it drew.
     sample: Callable[[int, Array | None], object]
+    flush: Callable[[], object] = int  # Waits for what the buffer does in the background.
+    only_size: int | None = None  # Of batches, if it can give no other.
 
 
 def ours(
-    workload: Workload,
-    steps: list[Step],
-    prioritized: bool,
-    window: rollpack.Sequence | None = None,
+    workload: Workload, steps: list[Step], prioritized: bool, **options: Any
 ) -> Iterator[Contender]:
-    """One set-up for all cells."""
+    """One set-up for all cells. `options` are the buffer's."""
     sampler = rollpack.Prioritized() if prioritized else rollpack.Uniform()
-    buffer = rollpack.ReplayBuffer(
-        workload.capacity, workload.fields, sampler=sampler, window=window
-    )
+    buffer = rollpack.ReplayBuffer(workload.capacity, workload.fields, sampler=sampler, **options)
     streams = np.arange(workload.envs)
 
     def sample(size: int, priorities: Array | None) -> object:
@@ -47,15 +44,16 @@ def ours(
         buffer.update_priorities(batch.ids, priorities)
         return [batch[name] for name in batch], batch.weights
 
-    yield Contender("", [functools.partial(buffer.add, step, streams) for step in steps], sample)
+    adds: list[Callable[[], object]] = [functools.partial(buffer.add, s, streams) for s in steps]
+    yield Contender("", adds, sample, buffer.flush)
 
 
-def _cpprb(workload: Workload, steps: list[Step], prioritized: bool) -> Iterator[Contender]:
-    # Its next_of and stack_compress need one trajectory at a time, and these adds interleave many.
-    import cpprb
+def cpprb(workload: Workload, steps: list[Step], prioritized: bool) -> Iterator[Contender]:
+    """Its next_of and stack_compress need one trajectory at a time, and these interleave many."""
+    from cpprb import PrioritizedReplayBuffer, ReplayBuffer
 
     spec = {name: {"shape": a.shape[1:] or 1, "dtype": a.dtype} for name, a in steps[0].items()}
-    kind = cpprb.PrioritizedReplayBuffer if prioritized else cpprb.ReplayBuffer
+    kind = PrioritizedReplayBuffer if prioritized else ReplayBuffer
     buffer = kind(workload.capacity, spec)
 
     def sample(size: int, priorities: Array | None) -> object:
@@ -67,7 +65,10 @@ def _cpprb(workload: Workload, steps: list[Step], prioritized: bool) -> Iterator
     yield Contender("", [functools.partial(buffer.add, **step) for step in steps], sample)
 
 
-def _torchrl(workload: Workload, steps: list[Step], prioritized: bool) -> Iterator[Contender]:
+def torchrl(
+    workload: Workload, steps: list[Step], prioritized: bool, store_on: str = "cpu", **options: Any
+) -> Iterator[Contender]:
+    """From a TensorDict, and from a dict of tensors. `options` are its buffer's."""
     import torch
     from tensordict import TensorDict
     from torchrl import data
@@ -90,13 +91,18 @@ def _torchrl(workload: Workload, steps: list[Step], prioritized: bool) -> Iterat
             else data.RandomSampler()
         )
         buffer = data.ReplayBuffer(
-            storage=data.LazyTensorStorage(workload.capacity), sampler=sampler
+            storage=data.LazyTensorStorage(workload.capacity, device=store_on),
+            sampler=sampler,
+            **options,
         )
         adds: list[Callable[[], object]] = [functools.partial(buffer.extend, step) for step in rows]
         yield Contender(setup, adds, functools.partial(sample, buffer))
 
 
-def _sb3(workload: Workload, steps: list[Step], prioritized: bool) -> Iterator[Contender]:
+def stable_baselines3(
+    workload: Workload, steps: list[Step], prioritized: bool, device: str = "cpu"
+) -> Iterator[Contender]:
+    """With and without its sharing of successors."""
     if prioritized or "next_obs" not in steps[0]:
         return  # It has no priorities, and stores only transitions.
     from gymnasium.spaces import Box, Discrete
@@ -112,7 +118,7 @@ def _sb3(workload: Workload, steps: list[Step], prioritized: bool) -> Iterator[C
             workload.capacity,
             Box(0, 255, obs.shape[1:], obs.dtype),
             Box(0, 1, action.shape[1:]) if action.ndim > 1 else Discrete(6),
-            device="cpu",
+            device=device,
             n_envs=workload.envs,
             optimize_memory_usage=compact,
             handle_timeout_termination=False,
@@ -125,8 +131,8 @@ def _sb3(workload: Workload, steps: list[Step], prioritized: bool) -> Iterator[C
 
 # By the name that each is imported under.
 LIBRARIES: dict[str, Callable[[Workload, list[Step], bool], Iterator[Contender]]] = {
-    "rollpack": ours,
-    "cpprb": _cpprb,
-    "torchrl": _torchrl,
-    "stable_baselines3": _sb3,
+    "rollpack": functools.partial(ours, gather_threads=1),
+    "cpprb": cpprb,
+    "torchrl": torchrl,
+    "stable_baselines3": stable_baselines3,
 }

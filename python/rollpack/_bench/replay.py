@@ -1,53 +1,16 @@
 """`rollpack bench replay`: the buffer from Python, on one CPU thread, beside its peers."""
 
-import functools
 import importlib.metadata
 import importlib.util
-import itertools
-import statistics
-import time
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from rollpack._bench.contenders import LIBRARIES, Contender, ours
+from rollpack._bench.contenders import LIBRARIES, ours
 from rollpack._bench.table import format_table
+from rollpack._bench.timing import fastest_setups, fill, microseconds, sampling
 from rollpack._bench.workloads import WORKLOADS, Workload
 from rollpack._options import Sequence
 from rollpack._target import import_torch
-
-Call = Callable[[], object]
-_ROUNDS = 7
-
-
-def _microseconds(calls: list[Call], seconds: float) -> list[float]:
-    """For each call, the median of several rounds' means. Rounds take turns, to share any noise."""
-    rounds: list[list[float]] = [[] for _ in calls]
-    for _ in range(_ROUNDS):
-        for call, means in zip(calls, rounds, strict=True):
-            for _ in range(3):
-                call()
-            start, count = time.perf_counter(), 0
-            while (elapsed := time.perf_counter() - start) < seconds or count < 3:
-                call()
-                count += 1
-            means.append(elapsed / count * 1e6)
-    return [statistics.median(means) for means in rounds]
-
-
-def _filled(contender: Contender, workload: Workload) -> Call:
-    """Fills the buffer, and returns a call that adds the next step."""
-    adds = itertools.cycle(contender.adds)
-    for _ in range(workload.capacity // workload.envs + 1):
-        next(adds)()
-    return lambda: next(adds)()  # noqa: PLW0108 (each call takes the next step)
-
-
-def _sampling(contender: Contender, size: int, prioritized: bool) -> Call:
-    priorities = np.random.default_rng(0).random(size, np.float32) + 0.1 if prioritized else None
-    return functools.partial(contender.sample, size, priorities)
 
 
 def _compare(name: str, workload: Workload, libraries: list[str], seconds: float) -> list[Any]:
@@ -57,16 +20,13 @@ def _compare(name: str, workload: Workload, libraries: list[str], seconds: float
         field = [
             (lib, c) for lib in libraries for c in LIBRARIES[lib](workload, steps, prioritized)
         ]
-        adds = [_filled(contender, workload) for _, contender in field]
+        adds = [fill(contender, workload) for _, contender in field]
         operations = [] if prioritized else [("add", workload.envs, adds)]
         for size in workload.batch_sizes:
-            calls = [_sampling(contender, size, prioritized) for _, contender in field]
+            calls = [sampling(contender, size, prioritized) for _, contender in field]
             operations.append(("prioritized + update" if prioritized else "sample", size, calls))
         for operation, rows, calls in operations:
-            best: dict[str, Any] = {}
-            for (library, contender), us in zip(field, _microseconds(calls, seconds), strict=True):
-                if library not in best or us < best[library]["us"]:
-                    best[library] = {"us": us, "setup": contender.setup}
+            best = fastest_setups(field, calls, seconds)
             cells.append({"workload": name, "operation": operation, "rows": rows, "times": best})
     return cells
 
@@ -84,10 +44,10 @@ def _scaling(capacities: tuple[int, int], seconds: float) -> list[Any]:
     ):
         calls = []
         for workload in workloads:
-            (contender,) = ours(workload, steps, prioritized, window)
-            _filled(contender, workload)
-            calls.append(_sampling(contender, 256, prioritized))
-        us = _microseconds(calls, seconds)
+            (contender,) = ours(workload, steps, prioritized, window=window, gather_threads=1)
+            fill(contender, workload)
+            calls.append(sampling(contender, 256, prioritized))
+        us = microseconds(calls, seconds)
         results.append({"operation": label, "capacities": capacities, "us": us})
     return results
 
@@ -104,11 +64,17 @@ def _row(cell: Any, libraries: list[str]) -> list[str]:
     ]
 
 
-def bench_replay(names: list[str], quick: bool) -> Any:
-    """Measures, prints the tables, and returns the figures."""
+def installed_libraries() -> list[str]:
+    """rollpack, and the peers that are installed. Says which are not."""
     libraries = [library for library in LIBRARIES if importlib.util.find_spec(library)]
     if absent := [library for library in LIBRARIES if library not in libraries]:
         print(f"Not installed: {', '.join(absent)}. pip install 'rollpack[bench]' adds them.")
+    return libraries
+
+
+def bench_replay(names: list[str], quick: bool) -> Any:
+    """Measures, prints the tables, and returns the figures."""
+    libraries = installed_libraries()
     if {"torchrl", "stable_baselines3"} & set(libraries):
         import_torch().set_num_threads(1)
     seconds = 0.001 if quick else 0.1

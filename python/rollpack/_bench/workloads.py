@@ -1,4 +1,4 @@
-"""The kinds of row that the replay benchmark stores."""
+"""The kinds of row that the benchmarks store."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -51,6 +51,12 @@ class Workload:
     batch_sizes: tuple[int, int]
     make: Callable[[np.random.Generator, int], Step]
     fields: dict[str, Field] = field(default_factory=dict)  # What rollpack is told.
+
+    def all_fields(self) -> dict[str, Field]:
+        """Every field of a row."""
+        episode = self.make(np.random.default_rng(0), 1)
+        inferred = {name: Field(rows.shape[2:], rows.dtype) for name, rows in episode.items()}
+        return {**inferred, **self.fields}
 
     def steps(self) -> list[Step]:
         """What each call of `add` is given."""

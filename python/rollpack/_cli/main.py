@@ -1,13 +1,16 @@
 """Reads the command line."""
 
 import argparse
+import contextlib
 import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+from rollpack._bench.fields import SYNTAX, parse_fields
 from rollpack._bench.replay import bench_replay
+from rollpack._bench.replay_to_device import bench_replay_to_device
 from rollpack._bench.transfer import bench_transfer
 from rollpack._bench.workloads import WORKLOADS
 from rollpack._cli.actors import run_actors
@@ -36,8 +39,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, got {text!r}")
+    if not text.isdecimal() or not 1 <= int(text) < 2**31:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 to 2^31, got {text!r}")
     return int(text)
 
 
@@ -88,25 +91,64 @@ def _actor(parser: _Parser, arguments: list[str]) -> None:
     run_actors(parsed.connect, parsed.count, parsed.overrides, parsed.insecure)
 
 
-def _measure(
-    parser: _Parser, arguments: list[str], run: Callable[[argparse.Namespace], object]
-) -> None:
-    parser.add_argument("--json", metavar="FILE", type=_path, help="also write the figures here")
-    parsed = parser.parse_args(arguments)
-    if parsed.json and (parsed.json.is_dir() or not parsed.json.parent.is_dir()):
-        parser.error(f"--json: {str(parsed.json)!r} is not a file in an existing folder")
-    report = run(parsed)
-    if parsed.json:
-        parsed.json.write_text(json.dumps(report, indent=2) + "\n")
+def _new_file(text: str) -> Path:
+    path = _path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a file in an existing folder")
+    return path
+
+
+def _picture(text: str) -> Path:
+    if Path(text).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise argparse.ArgumentTypeError(f"{text!r} does not end in .png, .svg or .pdf")
+    return _new_file(text)
+
+
+def _share(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a number from 0 to 1, got {text!r}")
+
+
+def _parse_bench(parser: _Parser, arguments: list[str]) -> argparse.Namespace:
+    parser.add_argument("--quick", action="store_true", help="tiny stores, to check that it runs")
+    parser.add_argument(
+        "--json", metavar="FILE", type=_new_file, help="also write the figures here"
+    )
+    return parser.parse_args(arguments)
+
+
+def _write_json(path: Path | None, report: object) -> None:
+    if path:
+        path.write_text(json.dumps(report, indent=2) + "\n")
 
 
 def _bench_transfer(parser: _Parser, arguments: list[str]) -> None:
     """Time per-field against packed transfers to a device."""
     parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
     parser.add_argument(
+        "--fields",
+        metavar="FIELD",
+        nargs="+",
+        default=["holdem"],
+        help=f"holdem (default), control or atari; or your own, each as {SYNTAX}",
+    )
+    parser.add_argument(
         "--rows", type=_count, nargs="+", default=[1, 8, 32, 256, 1024], help="batch sizes"
     )
-    _measure(parser, arguments, lambda parsed: bench_transfer(parsed.device, parsed.rows))
+    parser.add_argument(
+        "--density", type=_share, default=0.05, help="the share of 1s in bits (default: 0.05)"
+    )
+    parser.add_argument("--plot", metavar="FILE", type=_picture, help="draw the figures here")
+    parsed = _parse_bench(parser, arguments)
+    fields = parse_fields(parsed.fields)
+    report = bench_transfer(parsed.device, fields, parsed.rows, parsed.density, parsed.quick)
+    _write_json(parsed.json, report)
+    if parsed.plot:
+        from rollpack._bench.transfer_plot import plot_transfers  # noqa: PLC0415 (takes a second)
+
+        plot_transfers(report, parsed.plot)
 
 
 def _bench_replay(parser: _Parser, arguments: list[str]) -> None:
@@ -114,8 +156,13 @@ def _bench_replay(parser: _Parser, arguments: list[str]) -> None:
     parser.add_argument(
         "--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default: all"
     )
-    parser.add_argument("--quick", action="store_true", help="tiny stores, to check that it runs")
-    _measure(parser, arguments, lambda parsed: bench_replay(parsed.workloads, parsed.quick))
+    parser.add_argument("--device", help="such as cuda: time batches all the way to tensors there")
+    parsed = _parse_bench(parser, arguments)
+    if parsed.device is None:
+        report = bench_replay(parsed.workloads, parsed.quick)
+    else:
+        report = bench_replay_to_device(parsed.device, parsed.workloads, parsed.quick)
+    _write_json(parsed.json, report)
 
 
 _Command = Callable[[_Parser, list[str]], None]

@@ -1,0 +1,85 @@
+import json
+
+import pytest
+from rollpack._bench.verdict import verdict
+
+
+def test_the_replay_benchmark_fills_every_cell(rollpack, tmp_path):
+    output = rollpack("bench", "replay", "--quick", "--json", "replay.json")
+    report = json.loads((tmp_path / "replay.json").read_text())
+    assert len(report["cells"]) == 15
+    assert all(cell["times"]["rollpack"]["us"] > 0 for cell in report["cells"])
+    assert "sequences of 16" in output
+
+
+def test_the_replay_benchmark_reaches_a_device(rollpack, tmp_path, device):
+    output = rollpack(
+        *("bench", "replay", "--quick", "--workloads", "control"),
+        *("--device", device, "--json", "r.json"),
+    )
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert len(report["cells"]) == 4
+    assert {"rollpack", "rollpack resident", "by hand"} <= set(report["cells"][0]["times"])
+    assert report["adds_ms"]["add"] > 0
+    assert ("nothing crossed a link" in output) == (device == "cpu")
+
+
+def test_the_transfer_benchmark_times_the_users_fields(rollpack, tmp_path, device):
+    output = rollpack(
+        *("bench", "transfer", "--quick", "--device", device, "--rows", 8, 1, 8),
+        *("--fields", "$é:uint8:2x100:stack", "mask:bool:9:bits", "r:float32", "--json", "t.json"),
+    )
+    report = json.loads((tmp_path / "t.json").read_text())
+    assert report["fields"] == {"$é": "uint8[2, 100]", "mask": "bool[9]", "r": "float32[]"}
+    assert [batch["rows"] for batch in report["batches"]] == [1, 8]
+    for batch in report["batches"]:
+        assert {"born_packed", "packed_bits", "sparse_indices"} <= set(batch["uploads"])
+        assert ("link_share" in batch["from_store"]["staged"]) == (device != "cpu")
+    assert output.endswith("\n".join(report["verdict"]) + "\n")
+    assert ("nothing crossed a link" in output) == (device == "cpu")
+
+
+@pytest.mark.parametrize("preset", ["holdem", "control", "atari"])
+def test_each_preset_is_plotted(rollpack, tmp_path, preset):
+    rollpack("bench", "transfer", "--quick", "--fields", preset, "--rows", 2, "--plot", "a b.png")
+    assert (tmp_path / "a b.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["--fields", "poker"], "expected one of control, holdem, atari"),
+        (["--fields", "x:float33:4"], "float33"),
+        (["--fields", "x:uint8:0"], '"x"'),
+        (["--fields", "x:uint8:stack"], "needs a shape"),
+        (["--fields", "x:int8", "x:int8"], "named twice"),
+        (["--density", "nan"], "from 0 to 1"),
+        (["--rows", "9" * 30], "--rows"),
+        (["--plot", "plot.txt"], ".png"),
+        (["--json", "absent/t.json"], "existing folder"),
+    ],
+)
+def test_a_wrong_argument_of_the_transfer_benchmark_is_named(rollpack, arguments, said):
+    assert said in rollpack("bench", "transfer", *arguments, status=2)
+
+
+def test_the_verdict_says_where_packing_does_not_pay():
+    def times(**us):
+        return {name: {"median_us": value, "p90_us": 1.3 * value} for name, value in us.items()}
+
+    batches = [
+        {
+            "rows": rows,
+            "uploads": times(per_field_pinned=90, batch_call=theirs, born_packed=10),
+            "from_store": {},
+            "replies": {},
+        }
+        for rows, theirs in [(1, 30), (8, 20), (32, 12), (256, 10.5), (1024, 5)]
+    ]
+    overlap = {"rows": 8, **times(compute_alone=10, copy_then_train=21, overlapped=10.5)}
+    assert verdict({"crossed_a_link": True, "batches": batches, "overlap": overlap}) == [
+        "Being born packed, against the best per-field way: pays at 1 to 8 rows (2.00-3.00x); "
+        "does not pay at 32 to 256 rows (1.05-1.20x); loses at 1,024 rows (0.50x).",
+        "Overlap, against copy-then-train: pays at 8 rows (2.00x). "
+        "The step then takes 1.05 times its compute alone.",
+    ]
