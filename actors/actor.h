@@ -20,7 +20,7 @@ struct ActorOptions {
 };
 
 // Returns OK when the learner ends the run. If the learner has forgotten this actor, it joins
-// again with new environments.
+// again with new environments. An evaluation that it is asked for runs on a second thread.
 absl::Status RunActor(const ActorOptions& options);
 
 }  // namespace rollpack

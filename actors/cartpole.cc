@@ -34,7 +34,8 @@ void CartPole::ResetTo(const State& state) {
   steps_ = 0;
 }
 
-absl::StatusOr<Environment::Outcome> CartPole::Step(int64_t action, Random& /*random*/) {
+absl::StatusOr<Environment::Outcome> CartPole::Step(const Action& taken, Random& /*random*/) {
+  const int64_t action = taken.choice;
   if (action != 0 && action != 1) return Invalid("cartpole has no action ", action);
   const double sine = std::sin(state_.angle);
   const double cosine = std::cos(state_.angle);

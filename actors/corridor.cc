@@ -16,7 +16,8 @@ EnvSpec Corridor::spec() const {
 
 void Corridor::Reset(Random& /*random*/) { cell_ = steps_ = 0; }
 
-absl::StatusOr<Environment::Outcome> Corridor::Step(int64_t action, Random& /*random*/) {
+absl::StatusOr<Environment::Outcome> Corridor::Step(const Action& taken, Random& /*random*/) {
+  const int64_t action = taken.choice;
   if (action != 1 && (action != 0 || cell_ == 0)) {
     return Invalid("corridor: action ", action, " is illegal in cell ", cell_);
   }

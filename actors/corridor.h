@@ -15,7 +15,7 @@ class Corridor final : public Environment {
 
   EnvSpec spec() const override;
   void Reset(Random& random) override;
-  absl::StatusOr<Outcome> Step(int64_t action, Random& random) override;
+  absl::StatusOr<Outcome> Step(const Action& taken, Random& random) override;
   void Observe(std::span<uint8_t> row) const override;
 
  private:

@@ -7,7 +7,9 @@ namespace rollpack {
 EnvGroup::EnvGroup(uint32_t index, int64_t size, const EnvironmentFactory& factory, uint64_t seed)
     : index_(index), random_(seed) {
   for (int64_t env = 0; env < size; ++env) envs_.push_back(factory());
-  row_bytes_ = envs_.front()->spec().observation.row_bytes();
+  const EnvSpec spec = envs_.front()->spec();
+  actions_ = ActionReader(spec);
+  row_bytes_ = spec.observation.row_bytes();
   observations_.resize(size * row_bytes_);
   for (int64_t env = 0; env < size; ++env) {
     envs_[env]->Reset(random_);
@@ -23,14 +25,15 @@ Act EnvGroup::act() const {
   return {index_, sequence_, observations_, rewards_, terminated_, truncated_, final_observations_};
 }
 
-absl::Status EnvGroup::Step(std::span<const int64_t> actions) {
+absl::Status EnvGroup::Step(const Actions& reply) {
   rewards_.resize(size());
   terminated_.resize(size());
   truncated_.resize(size());
   final_observations_.clear();
   for (int64_t i = 0; i < size(); ++i) {
     Environment& env = *envs_[i];
-    ASSIGN_OR_RETURN(const Environment::Outcome outcome, env.Step(actions[i], random_));
+    ASSIGN_OR_RETURN(const Environment::Outcome outcome,
+                     env.Step(actions_.Read(reply, i), random_));
     rewards_[i] = outcome.reward;
     terminated_[i] = outcome.terminated ? 1 : 0;
     truncated_[i] = outcome.truncated ? 1 : 0;

@@ -9,6 +9,7 @@
 
 #include <absl/status/status.h>
 
+#include "actors/action_reader.h"
 #include "actors/registry.h"
 #include "schema/messages.h"
 
@@ -23,7 +24,8 @@ class EnvGroup {
   int64_t size() const { return std::ssize(envs_); }
   // What to send next. Valid until Step.
   Act act() const;
-  absl::Status Step(std::span<const int64_t> actions);
+  // `reply` has been checked against the group.
+  absl::Status Step(const Actions& reply);
 
  private:
   std::span<uint8_t> Row(int64_t env);
@@ -32,6 +34,7 @@ class EnvGroup {
   uint64_t sequence_ = 0;
   Environment::Random random_;
   std::vector<std::unique_ptr<Environment>> envs_;
+  ActionReader actions_;
   int64_t row_bytes_ = 0;
   std::vector<uint8_t> observations_;
   std::vector<uint8_t> final_observations_;

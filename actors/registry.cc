@@ -7,7 +7,11 @@
 #include <absl/strings/match.h>
 
 #include "actors/cartpole.h"
+#include "actors/catch.h"
 #include "actors/corridor.h"
+#include "actors/kuhn.h"
+#include "actors/leduc.h"
+#include "actors/pendulum.h"
 #include "schema/settings.h"
 #include "schema/status.h"
 
@@ -51,6 +55,16 @@ absl::StatusOr<EnvironmentFactory> MakeCorridor(Kwargs& kwargs) {
   return [length] { return std::make_unique<Corridor>(length); };
 }
 
+absl::StatusOr<EnvironmentFactory> MakePendulum(Kwargs& kwargs) {
+  ASSIGN_OR_RETURN(const int64_t limit, kwargs.Integer("max_episode_steps", 200, 1, 1'000'000'000));
+  return [limit] { return std::make_unique<Pendulum>(limit); };
+}
+
+template <typename Kind>
+absl::StatusOr<EnvironmentFactory> Make(Kwargs& /*kwargs*/) {
+  return [] { return std::make_unique<Kind>(); };
+}
+
 absl::Status ApplyOverrides(const std::vector<std::string>& overrides, toml::table& env) {
   for (const std::string& assignment : overrides) {
     if (!absl::StartsWith(assignment, "env.")) {
@@ -67,8 +81,8 @@ struct Entry {
 };
 
 constexpr std::array kEnvironments = {
-    Entry{"cartpole", MakeCartPole},
-    Entry{"corridor", MakeCorridor},
+    Entry{"cartpole", MakeCartPole}, Entry{"catch", Make<Catch>}, Entry{"corridor", MakeCorridor},
+    Entry{"kuhn", Make<Kuhn>},       Entry{"leduc", Make<Leduc>}, Entry{"pendulum", MakePendulum},
 };
 
 }  // namespace

@@ -18,8 +18,8 @@ namespace {
 
 constexpr int64_t kSteps = 16;  // Batches between two waits for the device.
 
-// The usual buffer at its best: an array for each field, on huge pages, gathered with prefetching
-// by as many threads as ours into pinned memory, and copied while the next field is gathered.
+// The usual buffer at its best: an array for each field, on huge pages, gathered as ours are, and
+// by as many threads, into pinned memory, and copied while the next field is gathered.
 class PerFieldStore {
  public:
   static absl::StatusOr<PerFieldStore> Create(const TransferBench& bench, const SampleRows& rows,
@@ -67,6 +67,7 @@ class PerFieldStore {
     constexpr int64_t kAhead = 16;
     RETURN_IF_ERROR(slot.copied->Wait());
     for (int64_t& id : ids_) id = random_.Below(capacity_);
+    const bool past_cache = std::ssize(ids_) * bench_.spec.row_bytes() >= kLargeBatch;
     for (size_t field = 0; field < arrays_.size(); ++field) {
       const int64_t bytes = bench_.spec[field].bytes();
       const std::byte* const from = arrays_[field].get();
@@ -75,8 +76,9 @@ class PerFieldStore {
       workers_.Run(std::ssize(ids), bytes, [=](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) {
           if (i + kAhead < end) Prefetch(from + ids[i + kAhead] * bytes, bytes);
-          CopyBytes(to + i * bytes, from + ids[i] * bytes, bytes);
+          CopyValue(to + i * bytes, from + ids[i] * bytes, bytes, past_cache);
         }
+        if (past_cache) FinishCopiesPastCache();
       });
       RETURN_IF_ERROR(
           bench_.device->Copy(slot.arrived.data(field), to, std::ssize(ids) * bytes, stream));

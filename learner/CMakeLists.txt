@@ -1,8 +1,8 @@
 # What a run needs apart from LibTorch. It builds in seconds, and is tested under the sanitizers.
 rollpack_library(run
-  SOURCES checkpoint.cc config.cc model.cc reports.cc run_folder.cc safetensors.cc trainer.cc
-          weight_exchange.cc
-  PUBLIC rollpack::server
+  SOURCES checkpoint.cc checkpointer.cc config.cc devices.cc model.cc reports.cc run_folder.cc
+          safetensors.cc saved_buffer.cc timeline.cc trainer.cc weight_exchange.cc
+  PUBLIC rollpack::server absl::function_ref
   PRIVATE rollpack::settings absl::str_format absl::time nlohmann_json::nlohmann_json)
 target_include_directories(rollpack_run SYSTEM PRIVATE ${xxHash_INCLUDE_DIR})
 rollpack_program(config SOURCES config_main.cc LINK rollpack::run nlohmann_json::nlohmann_json)
@@ -12,7 +12,8 @@ if(NOT ROLLPACK_LEARNER)
 endif()
 
 rollpack_library(learner
-  SOURCES algorithm.cc lane.cc network.cc ppo.cc ppo_loss.cc run.cc torch_policy.cc weights.cc
+  SOURCES distribution.cc dqn.cc evaluate_saved.cc lane.cc network.cc plan.cc ppo.cc ppo_loss.cc
+          regret.cc run.cc setup.cc torch_learner.cc torch_policy.cc weights.cc
   PUBLIC rollpack::run LibTorch::cpu)
 if(TARGET LibTorch::cuda)
   target_sources(rollpack_learner PRIVATE cuda_lane.cc)

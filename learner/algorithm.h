@@ -1,75 +1,66 @@
-// All that a run knows of a learning algorithm.
+// The tensor work of a learning algorithm. Its Plan says all else about it.
 #ifndef ROLLPACK_LEARNER_ALGORITHM_H_
 #define ROLLPACK_LEARNER_ALGORITHM_H_
 
 #include <cstdint>
 #include <functional>
-#include <limits>
-#include <map>
-#include <memory>
 #include <string>
 
-#include <absl/status/statusor.h>
+#include <ATen/core/Tensor.h>
 
-#include "learner/config.h"
-#include "learner/lane.h"
-#include "learner/model.h"
-#include "learner/safetensors.h"
-#include "rollpack/batch.h"
-#include "rollpack/env_spec.h"
-#include "service/policy.h"
+#include "learner/plan.h"
+#include "learner/weights.h"
+#include "rollpack/torch.h"
 
 namespace rollpack {
 
-// Used from the trainer's thread, apart from policy(), which is the server's.
-class Algorithm {
- public:
-  struct Setup {
-    Config config;
-    EnvSpec env;
-    Spec batch_spec;
-    std::unique_ptr<Lane> training;
-    std::unique_ptr<Lane> inference;
+// What an algorithm works on. Every tensor is on the device, and keeps its address.
+struct Workspace {
+  struct Loss {
+    at::Tensor total;
+    at::Tensor terms;  // As the plan names them.
   };
+  // Narrows a tensor to the rows of one piece.
+  using Cut = std::function<at::Tensor(const at::Tensor&)>;
 
-  struct Lesson {
-    // Of the weights before this batch. Also seeds its shuffling, so a resumed run repeats it.
-    int64_t version = 0;
-    double learning_rate = 0;
-    // Steps are left out if an older policy made them, or if `max_steps` others come first.
-    int64_t oldest_version = 0;
-    int64_t max_steps = std::numeric_limits<int64_t>::max();
-    // Asked between gradient updates; true skips those that remain.
-    std::function<bool()> stop = [] { return false; };
-  };
+  // A field of the batch in training. Undefined if there is none.
+  at::Tensor Field(const std::string& name) const { return AsTensor(batch, name); }
+  const Network& network(size_t index) const { return weights.networks()[index]; }
+  // One gradient update, on the sum of the losses of learner.accumulate pieces of `rows` rows.
+  void Step(int64_t rows, const std::function<Loss(const Cut&)>& loss) const;
 
-  // Means over a batch's updates, by name.
-  using Losses = std::map<std::string, double>;
-
-  struct Outcome {
-    Losses losses;
-    bool saw_every_step = false;  // False if it was stopped in its first pass.
-  };
-
-  virtual ~Algorithm() = default;
-
-  virtual Policy& policy() = 0;
-  virtual const Model& policy_model() const = 0;
-  // The stream for which batches must be sampled.
-  virtual Stream stream() const = 0;
-
-  // Returns when the device is done. Fails if a loss is not finite.
-  virtual absl::StatusOr<Outcome> Train(const Batch& batch, const Lesson& lesson) = 0;
-  // Lets policy() answer from the weights as they are now.
-  virtual absl::Status Publish(int64_t version) = 0;
-
-  // The weights and the optimiser's state.
-  virtual absl::StatusOr<Arrays> Save() = 0;
-  virtual absl::Status Load(const Arrays& arrays) = 0;
+  const Config& config;
+  const Weights& weights;
+  Block batch;
+  at::Tensor used;  // [windows, steps]: whether each is to be trained on.
+  at::Tensor learning_rate;
+  at::Tensor fraction_done;
+  at::Tensor totals;  // Of the terms, and then of the gradient's norm.
 };
 
-// The algorithm that `setup.config` names, with fresh weights.
-absl::StatusOr<std::unique_ptr<Algorithm>> CreateAlgorithm(Algorithm::Setup setup);
+// Prepare and Update are captured as graphs, so they use fixed shapes and read nothing on the host.
+// Their first runs are on a batch of zeros. The workspace outlives the algorithm.
+class Algorithm {
+ public:
+  virtual ~Algorithm() = default;
+
+  // Once for each batch, without gradients.
+  virtual void Prepare() {}
+  // Before each update of a batch, counted from 0. It is not captured.
+  virtual void Choose(int64_t /*version*/, int64_t /*update*/) {}
+  virtual void Update() = 0;
+  // float32, one for each window, as Update leaves them. Undefined if it has none.
+  virtual at::Tensor priorities() const { return {}; }
+};
+
+// The field that the policy reads, and the one that a critic does.
+inline const Field& PolicyInput(const EnvSpec& env) {
+  return env.observation[env.observation.Find(fields::kObs).value()];
+}
+inline const Field& CriticInput(const EnvSpec& env) {
+  const std::optional<size_t> own = env.observation.Find(fields::kValueObs);
+  return own ? env.observation[*own] : PolicyInput(env);
+}
 
 }  // namespace rollpack
 

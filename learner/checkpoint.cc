@@ -1,8 +1,7 @@
 #include "learner/checkpoint.h"
 
+#include <cmath>
 #include <utility>
-
-#include <absl/strings/match.h>
 
 #include "learner/json.h"
 #include "schema/status.h"
@@ -15,21 +14,35 @@ using nlohmann::json;
 json ToJson(const EnvSpec& env) {
   json fields = json::array();
   for (const Field& field : env.observation.fields()) {
-    fields.push_back(
-        {{"name", field.name}, {"shape", field.shape}, {"dtype", NameOf(field.dtype)}});
+    fields.push_back({{"name", field.name},
+                      {"shape", field.shape},
+                      {"dtype", NameOf(field.dtype)},
+                      {"bits", field.bits},
+                      {"stack", field.stack}});
   }
-  return {{"observation", fields}, {"actions", env.actions}};
+  json saved = {
+      {"observation", fields}, {"actions", env.actions}, {"longest_episode", env.longest_episode}};
+  if (!env.is_continuous()) return saved;
+  // JSON has no infinity, so null stands for no bound.
+  saved.update({{"low", env.low}, {"high", env.high}});
+  return saved;
 }
 
 absl::StatusOr<EnvSpec> EnvSpecFrom(const json& saved) {
   std::vector<Field> fields;
   for (const json& field : saved.at("observation")) {
     ASSIGN_OR_RETURN(const DType dtype, ParseDType(field.at("dtype").get<std::string>()));
-    fields.push_back({field.at("name"), field.at("shape"), dtype});
+    fields.push_back({field.at("name"), field.at("shape"), dtype, field.value("bits", false),
+                      field.value("stack", int64_t{0})});
   }
   EnvSpec env;
   ASSIGN_OR_RETURN(env.observation, Spec::Create(std::move(fields)));
   env.actions = saved.at("actions");
+  env.longest_episode = saved.value("longest_episode", int64_t{0});
+  for (const json& low : saved.value("low", json::array()))
+    env.low.push_back(low.is_null() ? -INFINITY : low.get<float>());
+  for (const json& high : saved.value("high", json::array()))
+    env.high.push_back(high.is_null() ? INFINITY : high.get<float>());
   RETURN_IF_ERROR(env.Check());
   return env;
 }
@@ -54,7 +67,7 @@ std::string EncodeCheckpoint(const Checkpoint& checkpoint) {
 std::string EncodePolicy(const Checkpoint& checkpoint) {
   TensorFile file = MetadataOf(checkpoint);
   for (const auto& [name, array] : checkpoint.arrays) {
-    if (absl::StartsWith(name, "policy.")) file.arrays[name] = array;
+    if (name.starts_with("policy.") || name.starts_with("reward.")) file.arrays[name] = array;
   }
   return EncodeSafetensors(file);
 }

@@ -21,11 +21,11 @@ struct Checkpoint {
   EnvSpec env;
   Progress progress;
   std::string policy_model;  // Model::Json.
-  Arrays arrays;             // The policy's begin with "policy.".
+  Arrays arrays;             // By the names of their models.
 };
 
 std::string EncodeCheckpoint(const Checkpoint& checkpoint);
-// The same, with the policy's arrays alone.
+// The same, with the arrays of the policy and of the rewards' statistics alone.
 std::string EncodePolicy(const Checkpoint& checkpoint);
 // Accepts any bytes. kDataLoss if they are damaged, kFailedPrecondition if from a newer release.
 absl::StatusOr<Checkpoint> DecodeCheckpoint(std::string_view bytes);

@@ -1,5 +1,7 @@
 #include "learner/cuda_lane.h"
 
+#include <algorithm>
+
 #include <ATen/Context.h>
 #include <ATen/cuda/CUDAGraph.h>
 #include <c10/cuda/CUDACachingAllocator.h>
@@ -49,6 +51,23 @@ class CudaLane final : public Lane {
 };
 
 }  // namespace
+
+int64_t TorchBytes(const Device& gpu) {
+  at::globalContext().lazyInitDevice(at::kCUDA);
+  const auto stats =
+      c10::cuda::CUDACachingAllocator::getDeviceStats(c10::Device(gpu.name()).index());
+  return stats.reserved_bytes.front().current;  // The first is the sum of its pools.
+}
+
+void LimitTorchBytes(const Device& gpu, int64_t bytes) {
+  const c10::DeviceIndex index = c10::Device(gpu.name()).index();
+  at::globalContext().lazyInitDevice(at::kCUDA);
+  cudaDeviceProp properties = {};
+  C10_CUDA_CHECK(cudaGetDeviceProperties(&properties, index));
+  const double share = static_cast<double>(bytes) / static_cast<double>(properties.totalGlobalMem);
+  const c10::cuda::CUDAGuard current(index);
+  c10::cuda::CUDACachingAllocator::setMemoryFraction(std::min(share, 1.0), index);
+}
 
 absl::StatusOr<std::unique_ptr<Lane>> OpenCudaLane(Lane::Parts parts) {
   std::unique_ptr<Lane> lane;

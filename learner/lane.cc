@@ -1,6 +1,7 @@
 #include "learner/lane.h"
 
 #include <ATen/Parallel.h>
+#include <absl/strings/match.h>
 #include <c10/util/Exception.h>
 
 #include "learner/cuda_lane.h"
@@ -19,6 +20,7 @@ class CpuLane final : public Lane {
   }
 
   absl::StatusOr<Graph> Capture(Work work) override {
+    RETURN_IF_ERROR(Run(work));
     return [this, work = std::move(work)] { return Run(work); };
   }
 };
@@ -44,7 +46,13 @@ absl::Status CatchTorchErrors(const Lane::Work& work) {
     work();
     return absl::OkStatus();
   } catch (const c10::Error& error) {
-    return absl::InternalError(absl::StrCat("LibTorch: ", error.what_without_backtrace()));
+    const std::string said = error.what_without_backtrace();
+    // The CPU's allocator has no type of error of its own.
+    if (dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
+        absl::StrContains(said, "can't allocate memory")) {
+      return absl::ResourceExhaustedError("LibTorch is out of memory");
+    }
+    return absl::InternalError("LibTorch: " + said);
   }
 }
 

@@ -26,8 +26,8 @@ class Lane {
 
   virtual absl::Status Run(const Work& work) = 0;
   // Makes work repeatable at the cost of one launch. It must use fixed shapes and addresses, and
-  // read nothing on the host. Capturing may run it a few times, so restore what it changes. No
-  // other thread may use the device meanwhile.
+  // read nothing on the host. Capturing runs it, perhaps a few times, so restore what it changes.
+  // No other thread may use the device meanwhile. kResourceExhausted if memory does not suffice.
   virtual absl::StatusOr<Graph> Capture(Work work) = 0;
 
   // Sleeps until all that was given to the stream is done.
@@ -61,6 +61,10 @@ absl::StatusOr<std::unique_ptr<Lane>> OpenLane(std::shared_ptr<Device> device,
 
 // Runs `work` now, and turns an exception into a Status.
 absl::Status CatchTorchErrors(const Lane::Work& work);
+
+// What LibTorch has taken of a GPU's memory, and the most that it may take.
+int64_t TorchBytes(const Device& gpu);
+void LimitTorchBytes(const Device& gpu, int64_t bytes);
 
 // How many threads LibTorch uses inside one CPU operation.
 void SetTorchThreads(int threads);

@@ -7,6 +7,7 @@
 #include <ATen/core/Tensor.h>
 
 #include "learner/config.h"
+#include "learner/distribution.h"
 
 namespace rollpack {
 
@@ -19,6 +20,8 @@ struct Rollouts {
   at::Tensor truncated;
   at::Tensor log_ratio;  // log of policy / behaviour, for the action taken.
   at::Tensor valid;      // What the others hold where this is false does not matter.
+  // In a game for two: -1 where the next state's value is the other player's, and else 1.
+  at::Tensor sign = {};
 };
 
 struct Targets {
@@ -35,13 +38,15 @@ Targets VTrace(const Rollouts& rollouts, double gamma, double lambda);
 // 0.
 at::Tensor Standardize(const at::Tensor& values, const at::Tensor& weight);
 
+// For each step, the discounted sum of the rewards up to it, within its rollout and episode.
+at::Tensor RunningReturn(const Rollouts& rollouts, double gamma);
+
 // Each is [steps].
 struct PpoSteps {
-  at::Tensor action;
   at::Tensor behaviour_log_prob;
   at::Tensor advantage;
   at::Tensor value_target;
-  at::Tensor weight;  // 1 for a step that counts, else 0.
+  at::Tensor share;  // Of the update's mean. 0 for a step that does not count.
 };
 
 inline constexpr std::array kPpoTerms = {"policy_loss", "value_loss", "entropy", "approx_kl",
@@ -52,8 +57,8 @@ struct PpoLoss {
   at::Tensor terms;  // As named by kPpoTerms.
 };
 
-// `log_probs` is [steps, actions] and `value` [steps].
-PpoLoss ComputePpoLoss(const at::Tensor& log_probs, const at::Tensor& value, const PpoSteps& steps,
+// `value` is [steps].
+PpoLoss ComputePpoLoss(const Scores& scores, const at::Tensor& value, const PpoSteps& steps,
                        const Config::Ppo& config);
 
 }  // namespace rollpack

@@ -1,6 +1,7 @@
 #include "learner/reports.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "learner/json.h"
@@ -26,7 +27,42 @@ Episode Sum(const std::vector<Episode>& episodes) {
   return sum;
 }
 
+json ToJson(const Report& report) {
+  if (report.exploitability) return {{"exploitability", *report.exploitability}};
+  const auto mean = [](const auto& all) {
+    return Ratio(std::reduce(all.begin(), all.end(), 0.0), all.size());
+  };
+  return {{"eval_episodes", report.returns.size()},
+          {"eval_return", mean(report.returns)},
+          {"eval_length", mean(report.lengths)}};
+}
+
+// The trainer is the limit unless it waits. It then waits for whatever is busy, or for the actors.
+json Bottleneck(const Summary& summary) {
+  const auto share = [&](Activity activity) {
+    return summary.time[static_cast<size_t>(activity)] / summary.time_in_all;
+  };
+  const auto is = [](const char* part, const char* key, const char* change) {
+    return json{{"part", part}, {"key", key}, {"change", change}};
+  };
+  if (share(Activity::kTraining) >= share(Activity::kWaiting) * 2) {
+    if (summary.algorithm == "dqn") return is("trainer", "dqn.samples_per_insert", "lower");
+    return is("trainer", "learner.batch_size", "raise");
+  }
+  if (share(Activity::kGather) >= std::max(0.5, share(Activity::kInference))) {
+    return is("feed", "learner.gather_threads", "raise");
+  }
+  if (share(Activity::kInference) >= 0.5) return is("inference", "actors.envs", "raise");
+  return is("actors", "actors.count", "raise");
+}
+
 }  // namespace
+
+std::string FormatEvaluation(const Evaluation& evaluation) {
+  json all = ToJson(evaluation.report);
+  all["steps"] = evaluation.steps;
+  return all.dump();
+}
 
 double FractionDone(const Config::Run& limits, const Progress& progress) {
   const double by_steps = limits.steps == 0 ? 0
@@ -39,12 +75,14 @@ double FractionDone(const Config::Run& limits, const Progress& progress) {
 MetricsWindow::MetricsWindow(Config::Run limits, Progress start)
     : limits_(limits), start_(std::move(start)) {}
 
-void MetricsWindow::AddBatch(int64_t steps, int64_t total_lag, double learning_rate,
-                             const std::map<std::string, double>& losses) {
-  steps_ += steps;
-  total_lag_ += total_lag;
+void MetricsWindow::AddBatches(const Learner::Outcome& outcome, double learning_rate) {
+  batches_ += outcome.batches;
+  steps_ += outcome.steps;
+  total_lag_ += outcome.total_lag;
   learning_rate_ = learning_rate;
-  for (const auto& [name, value] : losses) loss_totals_[name] += value;
+  for (const auto& [name, value] : outcome.losses) {
+    loss_totals_[name] += value * static_cast<double>(outcome.batches);
+  }
 }
 
 std::string MetricsWindow::Close(const Progress& now, const ServerStats& server,
@@ -64,7 +102,11 @@ std::string MetricsWindow::Close(const Progress& now, const ServerStats& server,
   line["refused_messages"] = server.refused_messages;
   if (steps_ > 0) line["learning_rate"] = learning_rate_;
   for (const auto& [name, total] : loss_totals_) {
-    line[name] = Ratio(total, now.batches - start_.batches);
+    line[name] = Ratio(total, batches_);
+  }
+  if (evaluation_) {
+    line.update(ToJson(evaluation_->report));
+    line["eval_steps"] = evaluation_->steps;
   }
   *this = MetricsWindow(limits_, now);
   return line.dump();
@@ -77,8 +119,15 @@ std::string Summary::Json() const {
   summary["device"] = device;
   summary["steps"] = progress.ledger.trained;
   summary["steps_per_second"] = Ratio(progress.ledger.trained, progress.seconds);
-  summary["eval_episodes"] = evaluation.size();
-  summary["eval_return"] = Ratio(Sum(evaluation).total_reward, evaluation.size());
+  summary.update(ToJson(evaluation));
+  summary["evaluations"] = evaluations;
+  summary["evaluations_skipped"] = evaluations_skipped;
+  if (time_in_all > 0) {
+    for (size_t i = 0; i < time.size(); ++i)
+      summary["time"][NameOf(static_cast<Activity>(i))] = time[i];
+    summary["time"]["all"] = time_in_all;
+    summary["bottleneck"] = Bottleneck(*this);
+  }
   return summary.dump(2, ' ', false, json::error_handler_t::replace);
 }
 

@@ -6,10 +6,14 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "learner/config.h"
+#include "learner/learner.h"
 #include "learner/progress.h"
+#include "learner/timeline.h"
+#include "schema/messages.h"
 #include "service/group.h"
 #include "service/server_options.h"
 
@@ -18,14 +22,21 @@ namespace rollpack {
 // From 0 to 1, by whichever of run.steps and run.seconds is nearer. 0 if neither is set.
 double FractionDone(const Config::Run& limits, const Progress& progress);
 
+struct Evaluation {
+  int64_t steps = 0;  // That its policy had trained on.
+  Report report;
+};
+
+// As one JSON object.
+std::string FormatEvaluation(const Evaluation& evaluation);
+
 // Gathers what happens between two lines of metrics.
 class MetricsWindow {
  public:
   MetricsWindow(Config::Run limits, Progress start);
 
-  // `total_lag` is summed over the batch's `steps`, dropped ones included.
-  void AddBatch(int64_t steps, int64_t total_lag, double learning_rate,
-                const std::map<std::string, double>& losses);
+  void AddBatches(const Learner::Outcome& outcome, double learning_rate);
+  void AddEvaluation(Evaluation evaluation) { evaluation_ = std::move(evaluation); }
   double seconds(const Progress& now) const { return now.seconds - start_.seconds; }
   // Returns the line, and starts the next window.
   std::string Close(const Progress& now, const ServerStats& server,
@@ -34,10 +45,12 @@ class MetricsWindow {
  private:
   Config::Run limits_;
   Progress start_;
+  int64_t batches_ = 0;
   int64_t steps_ = 0;
   int64_t total_lag_ = 0;
   double learning_rate_ = 0;
   std::map<std::string, double> loss_totals_;
+  std::optional<Evaluation> evaluation_;
 };
 
 struct Summary {
@@ -45,7 +58,13 @@ struct Summary {
   std::string error;
   std::string device;
   Progress progress;
-  std::vector<Episode> evaluation;
+  Report evaluation;  // Of the final policy.
+  // These cover the time since the last start.
+  int64_t evaluations = 0;
+  int64_t evaluations_skipped = 0;
+  Timeline::Totals time = {};
+  double time_in_all = 0;
+  std::string algorithm;
 
   std::string Json() const;
 };

@@ -1,14 +1,16 @@
 #include "learner/run.h"
 
 #include <atomic>
-#include <chrono>
 #include <memory>
-#include <thread>
 #include <utility>
 
+#include "learner/devices.h"
+#include "learner/saved_buffer.h"
+#include "learner/seeds.h"
+#include "learner/setup.h"
+#include "learner/torch_learner.h"
 #include "learner/trainer.h"
 #include "schema/status.h"
-#include "service/recorder.h"
 
 namespace rollpack {
 namespace {
@@ -16,27 +18,37 @@ namespace {
 class Run {
  public:
   Run(const RunOptions& options, RunFolder folder)
-      : options_(options), folder_(std::move(folder)) {}
+      : options_(options), config_(options.config), folder_(std::move(folder)) {}
 
-  // The server's threads use the algorithm and the buffer.
-  ~Run() { server_.reset(); }
+  // The server's threads use the learner and the buffer, and a checkpoint's uses the server.
+  ~Run() {
+    trainer_.reset();
+    server_.reset();
+  }
 
   absl::Status SetUp() {
-    const Config& config = options_.config;
-    const bool is_auto = config.learner.device == "auto";
-    const absl::Status opened = OpenLanes(is_auto ? "cuda" : config.learner.device);
-    RETURN_IF_ERROR(About("learner.device", is_auto && !opened.ok() ? OpenLanes("cpu") : opened));
-    SetTorchThreads(static_cast<int>(config.learner.threads));
+    absl::Status why_no_gpu;
+    RETURN_IF_ERROR(OpenLanes(why_no_gpu));
+    SetTorchThreads(static_cast<int>(config_.learner.threads));
+    summary_.algorithm = config_.learner.algorithm;
 
     ASSIGN_OR_RETURN(resumed_, folder_.LoadNewestCheckpoint());
     if (resumed_) {
-      RETURN_IF_ERROR(About("cannot resume", CheckResumable(resumed_->config, config)));
+      RETURN_IF_ERROR(About("cannot resume", CheckResumable(resumed_->config, config_)));
       summary_.progress = AfterRestart(resumed_->progress);
+      RETURN_IF_ERROR(PlanFor(resumed_->env));
     }
-    ASSIGN_OR_RETURN(server_, Server::Listen(MakeServerOptions()));
-    RETURN_IF_ERROR(folder_.Begin(config, server_->address()));
+    ServerOptions serving = ServerOptionsFor(config_, summary_.progress.batches);
+    serving.address = options_.address;
+    serving.insecure = options_.insecure;
+    if (resumed_) serving.spec = resumed_->env;
+    serving.log = [this](const std::string& line) {
+      if (logging_) folder_.Log(line);
+    };
+    ASSIGN_OR_RETURN(server_, Server::Listen(std::move(serving)));
+    RETURN_IF_ERROR(folder_.Begin(config_, server_->address()));
     logging_ = true;
-    if (!opened.ok()) folder_.Log(MessageOf(opened));
+    if (!why_no_gpu.ok()) folder_.Log(MessageOf(why_no_gpu));
     folder_.Log(absl::StrCat("listening on ", server_->address(), ", training on ", summary_.device,
                              " from step ", summary_.progress.ledger.trained));
     options_.on_listening(server_->address(), summary_.device);
@@ -48,12 +60,13 @@ class Run {
     const bool interrupted = absl::IsCancelled(status);
     if (interrupted) status = absl::OkStatus();
     server_->Stop(status);
+    status.Update(timeline_.Finish());
     // A model or a batch that memory cannot hold is a mistake in the configuration.
     if (!trainer_ && (absl::IsResourceExhausted(status) || absl::IsInvalidArgument(status))) {
       status = Invalid(status.message());
       if (folder_.Abandon()) return status;
     }
-    if (trainer_) summary_.progress = trainer_->progress();
+    if (trainer_) trainer_->Describe(summary_);
     summary_.status = !status.ok() ? "failed" : interrupted ? "interrupted" : "finished";
     summary_.error = MessageOf(status);
     folder_.Log(absl::StrCat(summary_.status, status.ok() ? "" : ": ", summary_.error));
@@ -62,90 +75,83 @@ class Run {
   }
 
  private:
-  absl::Status OpenLanes(const std::string& name) {
-    ASSIGN_OR_RETURN(const std::shared_ptr<Device> device, Device::Open(name));
-    ASSIGN_OR_RETURN(training_, OpenLane(device, Device::Priority::kNormal));
-    ASSIGN_OR_RETURN(inference_, OpenLane(device, Device::Priority::kHigh));
-    summary_.device = device->name();
+  absl::Status OpenLanes(absl::Status& why_no_gpu) {
+    auto device = OpenTorchDevice(config_.learner.device, config_, &why_no_gpu);
+    RETURN_IF_ERROR(About("learner.device", device.status()));
+    summary_.device = (*device)->name();
+    ASSIGN_OR_RETURN(lanes_.training, OpenLane(*device, Device::Priority::kNormal));
+    ASSIGN_OR_RETURN(lanes_.inference, OpenLane(*device, Device::Priority::kHigh));
+    if (config_.eval.device != "learner") {
+      const auto own = OpenTorchDevice(config_.eval.device, config_);
+      RETURN_IF_ERROR(About("eval.device", own.status()));
+      if ((*own)->name() != summary_.device) device = own;
+    }
+    if (config_.eval.episodes == 0) return absl::OkStatus();
+    ASSIGN_OR_RETURN(lanes_.evaluation, OpenLane(*device, Device::Priority::kNormal));
     return absl::OkStatus();
   }
 
-  ServerOptions MakeServerOptions() {
-    const Config& config = options_.config;
-    constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;  // A resumed run must not replay old episodes.
-    return {.address = options_.address,
-            .insecure = options_.insecure,
-            .env = config.env.toml,
-            .envs = config.actors.envs,
-            .seed = config.run.seed + kOdd * summary_.progress.batches,
-            .spec = resumed_ ? std::optional(resumed_->env) : std::nullopt,
-            .peer_timeout = std::chrono::round<std::chrono::milliseconds>(
-                std::chrono::duration<double>(config.actors.timeout_seconds)),
-            .log = [this](const std::string& line) {
-              if (logging_) folder_.Log(line);
-            }};
-  }
-
-  // Waits until `poll` gives a value.
-  template <typename Poll>
-  auto Await(Poll poll) -> absl::StatusOr<typename decltype(poll())::value_type> {
-    while (true) {
-      if (auto value = poll()) return *std::move(value);
-      RETURN_IF_ERROR(options_.interruption());
-      RETURN_IF_ERROR(server_->health());
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    }
+  // Also makes the buffer, or loads the one that a resumed run had.
+  absl::Status PlanFor(const EnvSpec& env) {
+    env_ = env;
+    ASSIGN_OR_RETURN(plan_, Plan::For(config_, env_));
+    ReplayOptions replay = plan_.replay;
+    replay.device = Traced(lanes_.training->device(), timeline_);
+    replay.seed = SeedFor(config_.run.seed, summary_.progress.batches);
+    replay.gather_threads = config_.learner.gather_threads;
+    const bool loads = resumed_ && !plan_.is_queue() && exists(folder_.buffer_path());
+    ASSIGN_OR_RETURN(buffer_, loads ? LoadSavedBuffer(folder_.buffer_path(), replay)
+                                    : ReplayBuffer::Create(replay));
+    return absl::OkStatus();
   }
 
   absl::Status Build() {
-    const Config& config = options_.config;
-    ASSIGN_OR_RETURN(env_, Await([&] { return server_->spec(); }));
-    ASSIGN_OR_RETURN(Spec recorded, RecordedSpec(env_));
-    // Two complete batches and every environment's unfinished rollout fit with a batch to spare.
-    ASSIGN_OR_RETURN(buffer_, ReplayBuffer::Create({.capacity = 4 * config.batch_steps(),
-                                                    .spec = std::move(recorded),
-                                                    .sampler = Fifo{},
-                                                    .window = Rollout{config.learner.rollout},
-                                                    .device = training_->device()}));
-    ASSIGN_OR_RETURN(algorithm_, CreateAlgorithm({config, env_, buffer_->batch_spec(),
-                                                  std::move(training_), std::move(inference_)}));
-    if (resumed_) RETURN_IF_ERROR(algorithm_->Load(resumed_->arrays));
+    if (!resumed_) {
+      ASSIGN_OR_RETURN(const EnvSpec env,
+                       Await(*server_, options_.interruption, [&] { return server_->spec(); }));
+      RETURN_IF_ERROR(PlanFor(env));
+    } else if (!plan_.is_queue()) {
+      folder_.Log(absl::StrCat("the buffer resumes with ", buffer_->stats().size, " rows"));
+    }
+    ASSIGN_OR_RETURN(learner_, CreateTorchLearner(config_, env_, plan_, buffer_->batch_spec(),
+                                                  std::move(lanes_), timeline_));
+    if (resumed_) RETURN_IF_ERROR(learner_->Load(resumed_->arrays));
     resumed_.reset();
-    return absl::OkStatus();
+    return config_.run.trace ? timeline_.Trace(folder_.trace_path()) : absl::OkStatus();
   }
 
   absl::Status TrainAndEvaluate() {
-    const Config& config = options_.config;
     RETURN_IF_ERROR(Build());
     Trainer& trainer = trainer_.emplace(
-        Trainer::Parts{config, env_, folder_, *server_, *buffer_, *algorithm_}, summary_.progress);
+        RunParts{config_, env_, plan_, folder_, *server_, *buffer_, *learner_, timeline_},
+        summary_.progress);
     absl::Status status = trainer.Train([&] { return !options_.interruption().ok(); });
     status.Update(options_.interruption());
-    // Either way recording ends first, so that the checkpoint's ledger is the summary's.
-    const bool evaluates = status.ok() && config.eval.episodes > 0;
-    if (evaluates) {
-      server_->StartEvaluation(config.eval.episodes);
-    } else {
-      server_->Stop(absl::IsCancelled(status) ? absl::OkStatus() : status);
-    }
-    absl::Status saved = trainer.SaveCheckpoint();
+    const bool evaluates = status.ok() && config_.eval.episodes > 0;
+    if (evaluates) status = trainer.evaluations().Start(trainer.progress());
+    absl::Status saved = trainer.SaveLastCheckpoint();
     if (!saved.ok() && (status.ok() || absl::IsCancelled(status))) return saved;
-    if (!evaluates) return status;
-    ASSIGN_OR_RETURN(summary_.evaluation, Await([&] { return server_->evaluation(); }));
+    if (!evaluates || !status.ok()) return status;
+    ASSIGN_OR_RETURN(const Evaluation last, Await(*server_, options_.interruption, [&] {
+                       return trainer.evaluations().TakeResult();
+                     }));
+    summary_.evaluation = last.report;
     return absl::OkStatus();
   }
 
   const RunOptions& options_;
+  const Config& config_;
   RunFolder folder_;
   std::atomic<bool> logging_ = false;  // Peers may come before the folder has a log.
   Summary summary_;
   std::optional<Checkpoint> resumed_;
-  std::unique_ptr<Lane> training_;
-  std::unique_ptr<Lane> inference_;
+  Timeline timeline_;
+  Lanes lanes_;
   std::unique_ptr<Server> server_;
   EnvSpec env_;
+  Plan plan_;
   std::unique_ptr<ReplayBuffer> buffer_;
-  std::unique_ptr<Algorithm> algorithm_;
+  std::unique_ptr<Learner> learner_;
   std::optional<Trainer> trainer_;
 };
 

@@ -23,6 +23,7 @@ constexpr const char* kLog = "logs/learner.log";
 constexpr const char* kMetrics = "metrics.jsonl";
 constexpr const char* kPolicy = "policy.safetensors";
 constexpr const char* kSummary = "summary.json";
+constexpr const char* kTrace = "trace.json";
 
 std::string CheckpointName(int64_t batches) {
   return absl::StrFormat("batch-%012d.safetensors", batches);
@@ -65,7 +66,7 @@ absl::StatusOr<RunFolder> RunFolder::Claim(fs::path path, bool resume) {
   folder.was_empty_ = false;
   ASSIGN_OR_RETURN(const auto saved, folder.CheckpointsOldestFirst());
   if (!saved.empty() || exists(at / kLog)) return folder;
-  for (const char* name : {kAddress, kConfig, kMetrics, kPolicy, kSummary}) {
+  for (const char* name : {kAddress, kConfig, kMetrics, kPolicy, kSummary, kTrace}) {
     if (!exists(at / name)) continue;
     return Invalid(Quote(at.string()), " is not a run folder, and its ", name,
                    " would be overwritten; choose another --out");
@@ -109,10 +110,11 @@ absl::Status RunFolder::Begin(const Config& config, const std::string& address) 
   RETURN_IF_ERROR(Lock());
   std::error_code ignored;
   for (const fs::path& folder : {path_, path_ / kCheckpoints}) {
-    ASSIGN_OR_RETURN(const auto leftovers, List(folder, [](const std::string& name) {
-                       return name.ends_with(kPartialSuffix) &&
-                              absl::StrContains(name, ".safetensors.");
-                     }));
+    ASSIGN_OR_RETURN(
+        const auto leftovers, List(folder, [](const std::string& name) {
+          return name.ends_with(kPartialSuffix) &&
+                 (absl::StrContains(name, ".safetensors.") || name.starts_with("buffer.rpb."));
+        }));
     for (const fs::path& leftover : leftovers) fs::remove(leftover, ignored);
   }
   fs::remove(path_ / kSummary, ignored);  // It would speak for a run that has gone on.
@@ -125,7 +127,7 @@ absl::Status RunFolder::Begin(const Config& config, const std::string& address) 
 bool RunFolder::Abandon() const {
   if (!was_empty_) return false;
   std::error_code ignored;
-  for (const char* name : {kAddress, kCheckpoints, kConfig, kMetrics})
+  for (const char* name : {kAddress, kCheckpoints, kConfig, kMetrics, kTrace})
     fs::remove(path_ / name, ignored);
   fs::remove_all(path_ / "logs", ignored);
   return true;
@@ -142,6 +144,9 @@ absl::Status RunFolder::SaveCheckpoint(const Checkpoint& checkpoint) const {
   }
   return absl::OkStatus();
 }
+
+fs::path RunFolder::buffer_path() const { return path_ / kCheckpoints / "buffer.rpb"; }
+fs::path RunFolder::trace_path() const { return path_ / kTrace; }
 
 absl::Status RunFolder::AppendMetrics(const std::string& line) const {
   if (std::fprintf(metrics_.get(), "%s\n", line.c_str()) >= 0 && std::fflush(metrics_.get()) == 0) {

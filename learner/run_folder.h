@@ -29,6 +29,9 @@ class RunFolder {
 
   // Also replaces policy.safetensors, and then deletes all but the newest checkpoints.
   absl::Status SaveCheckpoint(const Checkpoint& checkpoint) const;
+  // Where a replay buffer is kept beside the checkpoints, and where a trace goes.
+  std::filesystem::path buffer_path() const;
+  std::filesystem::path trace_path() const;
   absl::Status AppendMetrics(const std::string& line) const;
   absl::Status WriteSummary(const std::string& text) const;
   void Log(const std::string& line) const;

@@ -1,5 +1,6 @@
 #include "learner/safetensors.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include <nlohmann/json.hpp>
@@ -60,6 +61,17 @@ absl::StatusOr<TensorFile> Decode(const json& header, std::string_view data) {
 }
 
 }  // namespace
+
+absl::Status ReadArray(const Arrays& arrays, const std::string& name,
+                       const std::vector<int64_t>& shape, std::span<float> to) {
+  const auto saved = arrays.find(name);
+  if (saved == arrays.end() || saved->second.shape != shape ||
+      saved->second.values.size() != to.size()) {
+    return Invalid("the checkpoint's ", name, " is missing or does not fit the model");
+  }
+  std::ranges::copy(saved->second.values, to.begin());
+  return absl::OkStatus();
+}
 
 std::string EncodeSafetensors(const TensorFile& file) {
   json header = {{kMetadata, file.metadata}};

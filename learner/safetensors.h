@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,10 @@ struct Array {
   bool operator==(const Array&) const = default;
 };
 using Arrays = std::map<std::string, Array>;
+
+// Fails unless there is such an array, of that shape.
+absl::Status ReadArray(const Arrays& arrays, const std::string& name,
+                       const std::vector<int64_t>& shape, std::span<float> to);
 
 struct TensorFile {
   std::map<std::string, std::string> metadata;

@@ -4,11 +4,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
 #include "learner/lane.h"
 #include "learner/model.h"
+#include "learner/timeline.h"
 #include "learner/weight_exchange.h"
 #include "rollpack/env_spec.h"
 #include "service/policy.h"
@@ -18,16 +20,19 @@ namespace rollpack {
 struct TorchPolicyOptions {
   Model model;
   EnvSpec env;
-  // Requests are padded to `group_rows` times a power of two, up to `total_rows` or just over.
-  int64_t group_rows = 1;
-  int64_t total_rows = 1;
+  std::vector<float> exploration = {};  // As in Plan.
+  // Requests are padded to `least_rows` times a power of two, up to `most_rows` or just over.
+  int64_t least_rows = 1;
+  int64_t most_rows = 1;
+  Activity activity = Activity::kInference;
 };
 
-// The softmax of a model's outputs over the legal actions. An answer is one upload, one graph and
-// one download on `lane`, from the newest weights in `exchange`.
+// What a model's head makes of its outputs. An answer is one upload, one graph and one download on
+// `lane`, from the newest weights of `source`. `timeline` must outlive the policy.
 absl::StatusOr<std::unique_ptr<Policy>> CreateTorchPolicy(const TorchPolicyOptions& options,
                                                           std::unique_ptr<Lane> lane,
-                                                          std::shared_ptr<WeightExchange> exchange);
+                                                          std::shared_ptr<WeightSource> source,
+                                                          Timeline& timeline);
 
 }  // namespace rollpack
 

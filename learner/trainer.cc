@@ -10,6 +10,9 @@ namespace {
 
 constexpr std::chrono::milliseconds kPatience(50);  // Between looks at the clock and at signals.
 constexpr double kMetricsSeconds = 1;
+// A queue's actors wait for each batch's weights. With replay nobody does, so the device may run
+// this many batches before the trainer looks at their losses.
+constexpr int64_t kReplayBatches = 8;
 
 void Count(std::map<std::string, int64_t>& reasons, const std::string& reason, int64_t steps) {
   if (steps > 0) reasons[reason] += steps;
@@ -17,138 +20,149 @@ void Count(std::map<std::string, int64_t>& reasons, const std::string& reason, i
 
 }  // namespace
 
-Trainer::Trainer(const Parts& parts, const Progress& start)
-    : parts_(parts), start_(start), own_(start), metrics_(parts.config.run, start) {
+Trainer::Trainer(const RunParts& parts, const Progress& start)
+    : parts_(parts),
+      start_(start),
+      own_(start),
+      metrics_(parts.config.run, start),
+      evaluations_(parts, start.seconds),
+      checkpointer_(parts, start.seconds) {
   own_.ledger.dropped.emplace("lag", 0);
 }
 
-double Trainer::seconds() const {
-  return start_.seconds +
-         std::chrono::duration<double>(ended_.value_or(Clock::now()) - began_).count();
+void Trainer::Tick() {
+  own_.seconds = start_.seconds + std::chrono::duration<double>(Clock::now() - began_).count();
+  // With replay, a step has entered training once it can be drawn.
+  if (!parts_.plan.is_queue())
+    own_.ledger.trained = start_.ledger.trained + parts_.server.stats().ledger.stored;
 }
 
 Progress Trainer::progress() const {
   Progress now = own_;
-  now.seconds = seconds();
-  // The buffer is asked first: a row that it has dropped is then among those the server stored.
-  const ReplayStats buffer = parts_.buffer.stats();
-  now.ledger.pending += buffer.size;
-  Count(now.ledger.dropped, "stalled", buffer.stalled);
-  Count(now.ledger.dropped, "actor_left", buffer.unfinished);
+  if (parts_.plan.is_queue()) {
+    // The buffer is asked first: a row that it has dropped is then among those the server stored.
+    const ReplayStats buffer = parts_.buffer.stats();
+    now.ledger.pending += buffer.size;
+    Count(now.ledger.dropped, "stalled", buffer.stalled);
+    Count(now.ledger.dropped, "actor_left", buffer.unfinished);
+  }
   const ServerLedger server = parts_.server.stats().ledger;
   now.ledger.received += server.received;
   now.ledger.stored += server.stored;
+  if (!parts_.plan.is_queue()) now.ledger.trained = now.ledger.stored;
   for (const auto& [reason, steps] : server.discarded) Count(now.ledger.discarded, reason, steps);
   return now;
 }
 
+void Trainer::Describe(Summary& summary) const {
+  summary.progress = progress();
+  summary.evaluations = evaluations_.finished();
+  summary.evaluations_skipped = evaluations_.skipped();
+  summary.time = time_;
+  summary.time_in_all = own_.seconds - start_.seconds;
+}
+
 absl::Status Trainer::Train(const std::function<bool()>& stop) {
   RETURN_IF_ERROR(Publish());
-  RETURN_IF_ERROR(parts_.server.Start(parts_.buffer, parts_.algorithm.policy()));
-  Prefetcher batches(parts_.buffer, parts_.config.batch_windows(), /*depth=*/1);
+  if (Policy* frozen = parts_.learner.frozen_policy())
+    RETURN_IF_ERROR(parts_.server.StartEvaluator(*frozen));
+  RETURN_IF_ERROR(parts_.server.Start(parts_.buffer, parts_.learner.policy()));
+  Prefetcher batches(parts_.buffer, parts_.plan.windows, parts_.plan.is_queue() ? 1 : 2);
   absl::Status status = TrainBatches(batches, stop);
-  ended_ = Clock::now();
-  parts_.server.SetWindowBudget(0);
+  if (status.ok()) status = Settle();
+  parts_.server.StopRecording();
   batches.Stop();
-  status.Update(WriteMetrics(progress()));
+  Tick();
+  time_ = parts_.timeline.totals();
+  status.Update(WriteMetrics());
   return status;
 }
 
 absl::Status Trainer::TrainBatches(Prefetcher& batches, const std::function<bool()>& stop) {
-  const Config::Run& run = parts_.config.run;
-  double next_checkpoint = seconds() + run.checkpoint_seconds;
-  for (own_.seconds = seconds(); FractionDone(run, own_) < 1 && !stop(); own_.seconds = seconds()) {
-    RETURN_IF_ERROR(parts_.server.health());
-    if (metrics_.seconds(own_) >= kMetricsSeconds) RETURN_IF_ERROR(WriteMetrics(progress()));
-    // A checkpoint that is still being written delays the next one, never the training.
-    if (saving_.valid() && saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
-      RETURN_IF_ERROR(saving_.get());
+  for (Tick(); FractionDone(parts_.config.run, own_) < 1 && !stop(); Tick()) {
+    if (unsettled_ == 0) RETURN_IF_ERROR(Attend());
+    const Clock::time_point asked = Clock::now();
+    const absl::StatusOr<Batch> batch = batches.Next(parts_.learner.stream(), kPatience);
+    parts_.timeline.Add(Activity::kWaiting, asked);
+    if (!batch.ok()) {
+      if (!absl::IsDeadlineExceeded(batch.status())) return batch.status();
+      RETURN_IF_ERROR(Settle());
+      continue;
     }
-    if (own_.seconds >= next_checkpoint && !saving_.valid()) {
-      RETURN_IF_ERROR(StartCheckpoint());
-      next_checkpoint = own_.seconds + run.checkpoint_seconds;
-    }
-    const absl::StatusOr<Batch> batch = batches.Next(parts_.algorithm.stream(), kPatience);
-    if (absl::IsDeadlineExceeded(batch.status())) continue;
-    RETURN_IF_ERROR(batch.status());
-    RETURN_IF_ERROR(TrainOn(*batch, stop));
+    parts_.timeline.Add(Activity::kGather, batch->gathered().first, batch->gathered().second);
+    RETURN_IF_ERROR(
+        parts_.timeline.OnHost(Activity::kTraining, [&] { return TrainOn(*batch, stop); }));
   }
   return absl::OkStatus();
+}
+
+absl::Status Trainer::Attend() {
+  RETURN_IF_ERROR(parts_.server.health());
+  std::optional<Evaluation> evaluation = evaluations_.TakeResult();
+  const bool reports = evaluation || metrics_.seconds(own_) >= kMetricsSeconds;
+  if (evaluation) metrics_.AddEvaluation(*std::move(evaluation));
+  if (reports) RETURN_IF_ERROR(WriteMetrics());
+  RETURN_IF_ERROR(evaluations_.StartIfDue(own_));
+  ASSIGN_OR_RETURN(const bool saves, checkpointer_.IsDue(own_.seconds));
+  return saves ? checkpointer_.Start(progress()) : absl::OkStatus();
 }
 
 absl::Status Trainer::TrainOn(const Batch& batch, const std::function<bool()>& stop) {
   const Config& config = parts_.config;
-  Algorithm::Lesson lesson = {.version = own_.batches,
-                              .learning_rate = config.learner.learning_rate,
-                              .oldest_version = own_.batches - config.learner.max_lag,
-                              .stop = stop};
-  if (config.learner.anneal) lesson.learning_rate *= 1 - FractionDone(config.run, own_);
-  if (config.run.steps > 0) lesson.max_steps = config.run.steps - own_.ledger.trained;
-
-  // They have arrived when Train returns, as they go ahead of it on its stream.
-  const Block& block = batch.block();
-  const size_t field = *block.spec().Find(fields::kPolicyVersion);
-  if (!versions_) {
-    ASSIGN_OR_RETURN(Spec spec, Spec::Create({block.spec()[field]}));
-    ASSIGN_OR_RETURN(versions_, Block::Create(std::move(spec), block.rows(), block.device()));
+  const double done = FractionDone(config.run, own_);
+  learning_rate_ = config.learner.learning_rate;
+  if (config.learner.anneal) learning_rate_ *= 1 - done * (1 - config.learner.final_rate);
+  Learner::Lesson lesson = {.version = own_.batches,
+                            .learning_rate = learning_rate_,
+                            .fraction_done = done,
+                            .stop = stop};
+  if (parts_.plan.is_queue()) {
+    lesson.oldest_version = own_.batches - config.learner.max_lag;
+    if (config.run.steps > 0) lesson.max_steps = config.run.steps - own_.ledger.trained;
   }
-  RETURN_IF_ERROR(block.device()->Copy(versions_->data(0), block.data(field),
-                                       std::ssize(versions_->packed()), parts_.algorithm.stream()));
-  const absl::StatusOr<Algorithm::Outcome> outcome = parts_.algorithm.Train(batch, lesson);
-  sound_ = outcome.ok();
-
-  const std::span<const int64_t> versions = versions_->values<int64_t>(fields::kPolicyVersion);
-  int64_t fresh = 0;
-  int64_t total_lag = 0;
-  for (const int64_t version : versions) {
-    fresh += version >= lesson.oldest_version ? 1 : 0;
-    total_lag += lesson.version - version;
-  }
-  const int64_t used = std::min(fresh, lesson.max_steps);
-  if (outcome.ok() && outcome->saw_every_step) {
-    own_.ledger.trained += used;
-  } else {
-    Count(own_.ledger.dropped, "stopped", used);
-  }
-  own_.ledger.pending += fresh - used;
-  Count(own_.ledger.dropped, "lag", std::ssize(versions) - fresh);
+  sound_ = false;
   ++own_.batches;
   own_.batch_transfers += batch.transfers();
-  RETURN_IF_ERROR(outcome.status());
-  metrics_.AddBatch(std::ssize(versions), total_lag, lesson.learning_rate, outcome->losses);
+  RETURN_IF_ERROR(parts_.learner.Train(batch, lesson, parts_.buffer));
+  return ++unsettled_ == kReplayBatches || parts_.plan.is_queue() ? Settle() : absl::OkStatus();
+}
+
+absl::Status Trainer::Settle() {
+  if (std::exchange(unsettled_, 0) == 0) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Learner::Outcome outcome, parts_.learner.Collect());
+  sound_ = outcome.diverged.ok();
+  if (parts_.plan.is_queue()) {
+    if (sound_ && outcome.saw_every_step) {
+      own_.ledger.trained += outcome.used;
+    } else {
+      Count(own_.ledger.dropped, "stopped", outcome.used);
+    }
+    own_.ledger.pending += outcome.fresh - outcome.used;
+    Count(own_.ledger.dropped, "lag", outcome.steps - outcome.fresh);
+  }
+  RETURN_IF_ERROR(outcome.diverged);
+  metrics_.AddBatches(outcome, learning_rate_);
   return Publish();
 }
 
 absl::Status Trainer::Publish() {
-  RETURN_IF_ERROR(parts_.algorithm.Publish(own_.batches));
+  RETURN_IF_ERROR(parts_.learner.Publish(own_.batches));
+  if (!parts_.plan.is_queue()) return absl::OkStatus();
   // Actors may fill the batch that trains next, and one more while it trains. A step is then at
-  // most two versions old, unless its rollout is slow to finish.
+  // most two versions old, unless its window is slow to finish.
   const int64_t ahead = std::min<int64_t>(parts_.config.learner.max_lag, 2);
-  parts_.server.SetWindowBudget((own_.batches - start_.batches + ahead) *
-                                parts_.config.batch_windows());
+  parts_.server.SetWindowBudget((own_.batches - start_.batches + ahead) * parts_.plan.windows);
   return absl::OkStatus();
 }
 
-absl::Status Trainer::WriteMetrics(const Progress& now) {
+absl::Status Trainer::WriteMetrics() {
   return parts_.folder.AppendMetrics(
-      metrics_.Close(now, parts_.server.stats(), parts_.server.TakeEpisodes()));
+      metrics_.Close(progress(), parts_.server.stats(), parts_.server.TakeEpisodes()));
 }
 
-absl::Status Trainer::StartCheckpoint() {
-  ASSIGN_OR_RETURN(Arrays arrays, parts_.algorithm.Save());
-  Checkpoint checkpoint = {parts_.config, parts_.env, progress(),
-                           parts_.algorithm.policy_model().Json(), std::move(arrays)};
-  saving_ = std::async(std::launch::async, [this, checkpoint = std::move(checkpoint)] {
-    return parts_.folder.SaveCheckpoint(checkpoint);
-  });
-  return absl::OkStatus();
-}
-
-absl::Status Trainer::SaveCheckpoint() {
-  if (saving_.valid()) RETURN_IF_ERROR(saving_.get());
-  if (!sound_) return absl::OkStatus();
-  RETURN_IF_ERROR(StartCheckpoint());
-  return saving_.get();
+absl::Status Trainer::SaveLastCheckpoint() {
+  if (sound_) RETURN_IF_ERROR(checkpointer_.Start(progress(), /*is_last=*/true));
+  return checkpointer_.Wait();
 }
 
 }  // namespace rollpack

@@ -5,60 +5,59 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
-#include <future>
 
 #include <absl/status/statusor.h>
 
-#include "learner/algorithm.h"
+#include "learner/checkpointer.h"
+#include "learner/evaluations.h"
 #include "learner/reports.h"
-#include "learner/run_folder.h"
+#include "learner/run_parts.h"
 #include "rollpack/prefetcher.h"
-#include "service/server.h"
 
 namespace rollpack {
 
-// Single-threaded, with a feed thread and a checkpoint writer of its own.
+// Single-threaded, with a feed thread of its own.
 class Trainer {
  public:
-  // All must outlive the trainer.
-  struct Parts {
-    const Config& config;
-    const EnvSpec& env;
-    const RunFolder& folder;
-    Server& server;
-    ReplayBuffer& buffer;
-    Algorithm& algorithm;
-  };
-
   // `start` is how far the run had come before this process.
-  Trainer(const Parts& parts, const Progress& start);
+  Trainer(const RunParts& parts, const Progress& start);
 
-  // Starts the server, and trains until a limit of the run is reached or `stop` returns true.
+  // Starts the server, and trains until a limit of the run is reached or `stop` returns true. The
+  // server then records no more.
   absl::Status Train(const std::function<bool()>& stop);
-  // Returns once the checkpoint is on disk. Does nothing if training has left the weights unsound.
-  absl::Status SaveCheckpoint();
-  // Its ledger balances once Train has returned and the server records no more.
+  // Returns once the checkpoint is on disk. Writes none if training has left the weights unsound.
+  absl::Status SaveLastCheckpoint();
+
+  Evaluations& evaluations() { return evaluations_; }
+  // Its ledger balances once Train has returned.
   Progress progress() const;
+  // Where the time of Train went.
+  void Describe(Summary& summary) const;
 
  private:
   using Clock = std::chrono::steady_clock;
 
   absl::Status TrainBatches(Prefetcher& batches, const std::function<bool()>& stop);
+  // What is done between batches, while the weights are known to be sound.
+  absl::Status Attend();
   absl::Status TrainOn(const Batch& batch, const std::function<bool()>& stop);
+  // Waits for the batches that are under way, counts them, and publishes their weights.
+  absl::Status Settle();
   absl::Status Publish();
-  absl::Status WriteMetrics(const Progress& now);
-  absl::Status StartCheckpoint();
-  double seconds() const;
+  absl::Status WriteMetrics();
+  void Tick();
 
-  Parts parts_;
+  RunParts parts_;
   Progress start_;
-  Progress own_;                   // `start_`, and what the trainer itself has counted since.
-  std::optional<Block> versions_;  // Of a batch's steps, on the host.
+  Progress own_;  // `start_`, and what the trainer itself has counted since.
+  int64_t unsettled_ = 0;
+  double learning_rate_ = 0;
   bool sound_ = true;
   Clock::time_point began_ = Clock::now();
-  std::optional<Clock::time_point> ended_;
+  Timeline::Totals time_ = {};
   MetricsWindow metrics_;
-  std::future<absl::Status> saving_;
+  Evaluations evaluations_;
+  Checkpointer checkpointer_;
 };
 
 }  // namespace rollpack

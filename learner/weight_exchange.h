@@ -12,16 +12,24 @@
 
 namespace rollpack {
 
+// Where a policy gets its weights from.
+class WeightSource {
+ public:
+  virtual ~WeightSource() = default;
+
+  // Brings `weights` up to date in the order of `stream`, and returns their version.
+  virtual absl::StatusOr<int64_t> Take(void* weights, Stream stream) = 0;
+};
+
 // One buffer on the device, between one writer and one reader. Neither waits on the host.
-class WeightExchange {
+class WeightExchange final : public WeightSource {
  public:
   static absl::StatusOr<std::shared_ptr<WeightExchange>> Create(std::shared_ptr<Device> device,
                                                                 int64_t bytes);
 
   // Copies `weights` as they will be at this point of `stream`.
   absl::Status Publish(const void* weights, int64_t version, Stream stream);
-  // Brings `weights` up to date in the order of `stream`, and returns their version.
-  absl::StatusOr<int64_t> Take(void* weights, Stream stream);
+  absl::StatusOr<int64_t> Take(void* weights, Stream stream) override;
 
  private:
   WeightExchange() = default;

@@ -62,7 +62,7 @@ class Arrival {
 
   // Moves the chosen rows of an array to its front. One value for all rows stays as it is.
   Inbox::Array Chosen(const Inbox::Array& array, int64_t rows) const {
-    if (where_.empty() || array.size < rows) return array;
+    if (where_.empty() || rows == 0 || array.size < rows) return array;
     const int64_t bytes = array.size / rows * SizeOf(array.dtype);
     int64_t kept = 0;
     for (int64_t row = 0; row < rows; ++row) {

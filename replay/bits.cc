@@ -7,32 +7,6 @@
 namespace rollpack {
 namespace {
 
-// Calls `use` with the bit patterns of the type's 1 and of its sign, which -0.0 also has.
-template <typename Use>
-auto WithPatterns(DType dtype, Use use) {
-  switch (dtype) {
-    case DType::kFloat16:
-      return use.template operator()<uint16_t, 0x3c00, 0x8000>();
-    case DType::kBfloat16:
-      return use.template operator()<uint16_t, 0x3f80, 0x8000>();
-    case DType::kFloat32:
-      return use.template operator()<uint32_t, 0x3f800000, 0x80000000>();
-    case DType::kFloat64:
-      return use.template operator()<uint64_t, 0x3ff0000000000000, 0x8000000000000000>();
-    case DType::kInt16:
-    case DType::kUint16:
-      return use.template operator()<uint16_t, 1, 0>();
-    case DType::kInt32:
-    case DType::kUint32:
-      return use.template operator()<uint32_t, 1, 0>();
-    case DType::kInt64:
-    case DType::kUint64:
-      return use.template operator()<uint64_t, 1, 0>();
-    default:
-      return use.template operator()<uint8_t, 1, 0>();
-  }
-}
-
 // Eight bytes of 0 or 1 become the eight top bits of one product.
 std::byte Squeeze(const uint8_t* flags) {
   uint64_t eight = 0;
@@ -81,10 +55,6 @@ void Unpack(const std::byte* bits, int64_t count, std::byte* values) {
 }
 
 }  // namespace
-
-uint64_t PatternOfOne(DType dtype) {
-  return WithPatterns(dtype, []<typename Word, Word kOne, Word kSign>() { return uint64_t{kOne}; });
-}
 
 bool PackBits(const std::byte* values, int64_t count, DType dtype, std::byte* bits) {
   return WithPatterns(dtype, [&]<typename Word, Word kOne, Word kSign>() {

@@ -6,13 +6,11 @@
 #include <cstdint>
 
 #include "rollpack/spec.h"
+#include "schema/patterns.h"
 
 namespace rollpack {
 
 inline int64_t BytesForBits(int64_t count) { return (count + 7) / 8; }
-
-// The bytes of the value 1, in the low end of a word.
-uint64_t PatternOfOne(DType dtype);
 
 // Neither side needs any alignment. Returns false if a value is neither 0 nor 1.
 bool PackBits(const std::byte* values, int64_t count, DType dtype, std::byte* bits);

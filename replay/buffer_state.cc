@@ -29,7 +29,7 @@ absl::Status ReplayBuffer::State::AwaitRoom(Lock& lock, int64_t rows, Timeout ti
     if (closed || rows == 0) return true;
     if (limiter) {
       refused = limiter->ExpectInsert(table.counts(), rows);
-      return !refused.ok() || limiter->CanInsert(table.counts(), arriving + rows);
+      return !refused.ok() || limiter->CanInsert(table.counts(), arriving, rows);
     }
     // Rows that are arriving may complete windows, so nothing is dropped before they are in.
     if (arriving > 0) return table.HasRoom(arriving + rows);
@@ -74,8 +74,9 @@ absl::StatusOr<int64_t> ReplayBuffer::State::AwaitSample(Lock& lock, int64_t siz
   if (limiter) RETURN_IF_ERROR(limiter->ExpectSample(size));
   last_size = size;
   const auto is_refused = [&] { return has_refusal && !stop.stop_possible(); };
+  const auto is_over = [&] { return closed && arriving == 0; };
   const auto done = [&] {
-    return closed || stop.stop_requested() || CanSample(size) || IsTooSmall() || is_refused();
+    return is_over() || stop.stop_requested() || CanSample(size) || IsTooSmall() || is_refused();
   };
   if (!done()) {
     const auto waiting = waiting_sizes.insert(size);
@@ -88,8 +89,8 @@ absl::StatusOr<int64_t> ReplayBuffer::State::AwaitSample(Lock& lock, int64_t siz
     return refusal;
   }
   const int64_t ready = owned == nullptr ? 0 : owned->table->counts().windows_ready;
-  if (stop.stop_requested() || (closed && (!is_queue || ready == 0))) return ClosedBuffer();
-  if (closed) return std::min(size, ready);
+  if (stop.stop_requested() || (is_over() && (!is_queue || ready == 0))) return ClosedBuffer();
+  if (is_over()) return std::min(size, ready);
   if (CanSample(size)) return size;
   if (IsTooSmall()) {
     return Invalid("capacity ", options.capacity, ": rows are evicted before their window is ",
@@ -100,6 +101,12 @@ absl::StatusOr<int64_t> ReplayBuffer::State::AwaitSample(Lock& lock, int64_t siz
                                                     : ", but all their priorities are 0";
   return absl::DeadlineExceededError(
       absl::StrCat("no batch of ", size, " came in time; ", ready, " are ready", why));
+}
+
+void ReplayBuffer::State::EndArrival(int64_t rows) {
+  arriving -= rows;
+  can_add.notify_all();
+  if (closed) can_sample.notify_all();
 }
 
 void ReplayBuffer::State::Refuse(const absl::Status& error) {

@@ -43,6 +43,8 @@ struct ReplayBuffer::State {
   absl::StatusOr<int64_t> AwaitSample(Lock& lock, int64_t size, const Deadline& deadline,
                                       const std::stop_token& stop);
   void WakeSamplers();
+  // Rows are no longer on their way, whether or not they are now stored.
+  void EndArrival(int64_t rows);
   // Keeps the error of values from a device for the next call.
   void Refuse(const absl::Status& error);
 

@@ -74,6 +74,19 @@ inline void CopyPastCache(std::byte* to, const std::byte* from, int64_t bytes) {
 inline void FinishCopiesPastCache() {}
 #endif
 
+// A batch of this size does not stay in the cache anyway, so its long values are written past it.
+inline constexpr int64_t kLargeBatch = int64_t{8} << 20;
+inline constexpr int64_t kLongValue = 1024;
+
+[[gnu::always_inline]] inline void CopyValue(std::byte* to, const std::byte* from, int64_t bytes,
+                                             bool past_cache) {
+  if (past_cache && bytes >= kLongValue) {
+    CopyPastCache(to, from, bytes);
+  } else {
+    CopyBytes(to, from, bytes);
+  }
+}
+
 // Asks for the start of a value that will be read soon. Always inlined: a call that only
 // prefetches has no effect that the compiler would keep.
 [[gnu::always_inline]] inline void Prefetch(const void* value, int64_t bytes) {

@@ -98,6 +98,15 @@ class CudaEvent final : public Event {
     return cudaEventQuery(event_) != cudaErrorNotReady;
   }
 
+  absl::StatusOr<double> SecondsSince(const Event& earlier) const override {
+    const OnGpu scope(context_);
+    float milliseconds = 0;
+    RETURN_IF_ERROR(CheckCuda(
+        cudaEventElapsedTime(&milliseconds, dynamic_cast<const CudaEvent&>(earlier).event_, event_),
+        "cudaEventElapsedTime"));
+    return milliseconds / 1e3;
+  }
+
  private:
   Context context_;
   cudaEvent_t event_;
@@ -177,12 +186,10 @@ class CudaDevice final : public Device {
   }
 
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override {
-    const OnGpu scope(context_);
-    cudaEvent_t event = nullptr;
-    RETURN_IF_ERROR(
-        CheckCuda(cudaEventCreateWithFlags(&event, cudaEventBlockingSync | cudaEventDisableTiming),
-                  "cudaEventCreate"));
-    return std::make_unique<CudaEvent>(context_, event);
+    return NewEvent(cudaEventDisableTiming);
+  }
+  absl::StatusOr<std::unique_ptr<Event>> CreateTimedEvent() override {
+    return NewEvent(cudaEventDefault);
   }
 
   absl::Status Copy(void* to, const void* from, int64_t bytes, Stream stream) override {
@@ -207,6 +214,14 @@ class CudaDevice final : public Device {
   }
 
  private:
+  absl::StatusOr<std::unique_ptr<Event>> NewEvent(unsigned flags) const {
+    const OnGpu scope(context_);
+    cudaEvent_t event = nullptr;
+    RETURN_IF_ERROR(CheckCuda(cudaEventCreateWithFlags(&event, cudaEventBlockingSync | flags),
+                              "cudaEventCreate"));
+    return std::make_unique<CudaEvent>(context_, event);
+  }
+
   int index_;
   Context context_;
 };

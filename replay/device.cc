@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <chrono>
 #include <cstring>
 
 #include <absl/strings/match.h>
@@ -19,10 +20,23 @@ namespace {
 // On the CPU all work is done by the time its call returns, so there is nothing to order.
 class CpuEvent final : public Event {
  public:
-  absl::Status Record(Stream /*stream*/) override { return absl::OkStatus(); }
+  explicit CpuEvent(bool timed) : timed_(timed) {}
+
+  absl::Status Record(Stream /*stream*/) override {
+    if (timed_) time_ = std::chrono::steady_clock::now();
+    return absl::OkStatus();
+  }
   absl::Status Precede(Stream /*stream*/) override { return absl::OkStatus(); }
   absl::Status Wait() override { return absl::OkStatus(); }
   bool Reached() override { return true; }
+  absl::StatusOr<double> SecondsSince(const Event& earlier) const override {
+    return std::chrono::duration<double>(time_ - dynamic_cast<const CpuEvent&>(earlier).time_)
+        .count();
+  }
+
+ private:
+  bool timed_;
+  std::chrono::steady_clock::time_point time_;
 };
 
 class CpuDevice final : public Device {
@@ -36,7 +50,10 @@ class CpuDevice final : public Device {
   absl::StatusOr<std::byte*> Map(std::byte* host) override { return host; }
   absl::StatusOr<OwnedStream> CreateStream(Priority /*priority*/) override { return OwnedStream(); }
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override {
-    return std::make_unique<CpuEvent>();
+    return std::make_unique<CpuEvent>(false);
+  }
+  absl::StatusOr<std::unique_ptr<Event>> CreateTimedEvent() override {
+    return std::make_unique<CpuEvent>(true);
   }
 
   absl::Status Copy(void* to, const void* from, int64_t bytes, Stream /*stream*/) override {

@@ -13,18 +13,6 @@ namespace {
 
 // How many rows ahead a row is prefetched. The frames that it names follow at half that.
 constexpr int64_t kAhead = 16;
-// A batch of this size does not stay in the cache anyway, so its long values are written past it.
-constexpr int64_t kLargeBatch = int64_t{8} << 20;
-constexpr int64_t kLongValue = 1024;
-
-[[gnu::always_inline]] inline void CopyValue(std::byte* to, const std::byte* from, int64_t bytes,
-                                             bool past_cache) {
-  if (past_cache && bytes >= kLongValue) {
-    CopyPastCache(to, from, bytes);
-  } else {
-    CopyBytes(to, from, bytes);
-  }
-}
 
 // Calls `visit(i, row)` for a range of slots, with the rows after it on their way to the cache.
 template <typename Visit>

@@ -109,7 +109,6 @@ void Inbox::OpenAll() {
     if (on_the_way_.empty()) return;
     Parcel parcel = std::move(on_the_way_.front());
     on_the_way_.pop_front();
-    const bool kept = free_bytes_ + parcel.capacity <= kMostBytes;
     lock.unlock();
     const Open open = std::exchange(parcel.open, nullptr);
     if (const absl::Status arrived = parcel.arrived->Wait(); arrived.ok()) {
@@ -117,15 +116,21 @@ void Inbox::OpenAll() {
     } else {
       open(arrived);
     }
-    if (!kept) parcel.memory.reset();
     lock.lock();
     bytes_on_the_way_ -= parcel.capacity;
-    if (kept) {
-      free_bytes_ += parcel.capacity;
-      free_.push_back(std::move(parcel));
-    }
+    free_bytes_ += parcel.capacity;
+    free_.push_back(std::move(parcel));
     ++opened_;
     has_opened_.notify_all();
+    // The sizes in use now stay, at the cost of those that were.
+    while (free_bytes_ > kMostBytes) {
+      Parcel oldest = std::move(free_.front());
+      free_.pop_front();
+      free_bytes_ -= oldest.capacity;
+      lock.unlock();
+      oldest.memory.reset();
+      lock.lock();
+    }
   }
 }
 

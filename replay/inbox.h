@@ -63,7 +63,7 @@ class Inbox {
   std::condition_variable has_mail_;
   std::condition_variable has_opened_;
   std::deque<Parcel> on_the_way_;
-  std::vector<Parcel> free_;
+  std::deque<Parcel> free_;  // Longest free first.
   int64_t bytes_on_the_way_ = 0;
   int64_t free_bytes_ = 0;
   std::atomic<int64_t> posted_ = 0;

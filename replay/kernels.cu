@@ -6,8 +6,9 @@ namespace rollpack {
 namespace {
 
 constexpr int kPackThreads = 256;
-// Enough blocks to fill a link. More would only take threads from training while they wait for it.
-constexpr int64_t kBlocksAcrossLink = 128;
+// A block has one tile in flight, for about half of its time, and a link of 50 GB/s wants about
+// 200 KB in flight. More blocks would only keep multiprocessors from training while they wait.
+constexpr int64_t kBlocksAcrossLink = 64;
 constexpr int64_t kMostBlocks = 4096;
 
 struct BlockTeam {

@@ -16,8 +16,10 @@ class RateLimiter {
  public:
   explicit RateLimiter(const RateLimit& limit) : limit_(limit) {}
 
-  bool CanInsert(const ReplayStats& now, int64_t rows) const {
-    return WarmingUp(now) || Lead(now) + Worth(rows) <= limit_.tolerance;
+  // `arriving` rows have been let in, and are not yet counted.
+  bool CanInsert(const ReplayStats& now, int64_t arriving, int64_t rows) const {
+    return (WarmingUp(now) && now.windows_ready + arriving < limit_.min_size) ||
+           Lead(now) + Worth(arriving + rows) <= limit_.tolerance;
   }
 
   bool CanSample(const ReplayStats& now, int64_t size) const {

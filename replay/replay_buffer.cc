@@ -112,8 +112,11 @@ absl::StatusOr<Batch> ReplayBuffer::Fetch(int64_t size, std::optional<double> be
     std::unique_lock lock(state.mutex);
     ASSIGN_OR_RETURN(size, state.AwaitSample(lock, size, deadline, stop));
     if (size != batch.block().rows()) continue;
-    const absl::StatusOr<int64_t> bytes = contents.feed->Send(
-        contents.samples, batch, contents.table->Sample(beta, SlotPool::SlotOf(batch).ticket));
+    FeedSlot& slot = SlotPool::SlotOf(batch);
+    slot.gathered.first = std::chrono::steady_clock::now();
+    const absl::StatusOr<int64_t> bytes =
+        contents.feed->Send(contents.samples, batch, contents.table->Sample(beta, slot.ticket));
+    slot.gathered.second = std::chrono::steady_clock::now();
     state.batch_transfers += bytes.ok() ? batch.transfers() : 0;
     state.batch_bytes += bytes.value_or(0);
     lock.unlock();

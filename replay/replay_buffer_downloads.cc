@@ -78,8 +78,7 @@ absl::StatusOr<FutureIds> ReplayBuffer::AddFrom(const Origin& origin, const Devi
     const absl::StatusOr<StoredColumns> stored = prepare();
     std::vector<int64_t> ids(read.count);
     const std::lock_guard locked(state.mutex);
-    state.arriving -= count;
-    state.can_add.notify_all();
+    state.EndArrival(count);
     if (stored.ok()) {
       state.Store(read, *stored, ids);
       promise->set_value(std::move(ids));
@@ -96,8 +95,7 @@ absl::StatusOr<FutureIds> ReplayBuffer::AddFrom(const Origin& origin, const Devi
   const absl::StatusOr<int64_t> number = state.inbox.Post(arrays, origin, open);
   lock.lock();
   if (!number.ok()) {
-    state.arriving -= count;
-    state.can_add.notify_all();
+    state.EndArrival(count);
     return number.status();
   }
   state.last_add = std::max<int64_t>(state.last_add, *number);

@@ -32,6 +32,8 @@ const Block& Batch::block() const { return slot_->block; }
 const Block& Batch::notes() const { return slot_->ticket; }
 int64_t Batch::transfers() const { return slot_->transfers; }
 
+std::pair<Batch::Time, Batch::Time> Batch::gathered() const { return slot_->gathered; }
+
 absl::Status Batch::UseOn(Stream stream) const {
   FeedSlot& slot = *slot_;
   const std::lock_guard lock(*slot.mutex);

@@ -43,6 +43,7 @@ struct FeedSlot {
 
   std::shared_ptr<Event> copied = nullptr;  // The ticket may be refilled, and the block read.
   int64_t transfers = 0;
+  std::pair<Batch::Time, Batch::Time> gathered = {};
   std::unique_ptr<std::mutex> mutex = std::make_unique<std::mutex>();  // Guards the two below.
   std::vector<Consumer> consumers = {};
   size_t streams = 0;  // How many of the consumers read the present batch.

@@ -1,10 +1,12 @@
 #include "schema/checks.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <span>
 #include <utility>
 
+#include "schema/patterns.h"
 #include "schema/status.h"
 
 namespace rollpack {
@@ -44,6 +46,19 @@ bool AllValid(std::span<const uint8_t> bytes, DType dtype) {
   }
 }
 
+// Whether each value is the type's 0 or 1.
+bool AllBits(std::span<const uint8_t> bytes, DType dtype) {
+  return WithPatterns(dtype, [&]<typename Word, Word kOne, Word kSign>() {
+    unsigned found = 0;
+    for (size_t at = 0; at < bytes.size(); at += sizeof(Word)) {
+      Word value = 0;
+      std::memcpy(&value, &bytes[at], sizeof(Word));
+      found |= static_cast<unsigned>(value != kOne && (value | kSign) != kSign);
+    }
+    return found == 0;
+  });
+}
+
 absl::Status BadValue(std::string_view field, DType dtype) {
   return FieldError(
       field, dtype == DType::kBool ? "holds a value other than 0 and 1" : "holds NaN or infinity");
@@ -54,10 +69,12 @@ absl::Status CheckRows(std::span<const uint8_t> rows, const Spec& spec, bool nee
   for (size_t i = 0; i < spec.size(); ++i) {
     const Field& field = spec[i];
     const int64_t bytes = field.bytes();
+    const bool is_binary = field.bits || field.name == fields::kPlayer;
     const bool is_live_mask = need_legal_action && field.name == fields::kActionMask;
     for (int64_t row = 0; row < count; ++row) {
       const auto value = rows.subspan(row * spec.row_bytes() + spec.offset(i), bytes);
-      if (!AllValid(value, field.dtype)) return BadValue(field.name, field.dtype);
+      if (is_binary && !AllBits(value, field.dtype)) return BadValue(field.name, DType::kBool);
+      if (!is_binary && !AllValid(value, field.dtype)) return BadValue(field.name, field.dtype);
       if (is_live_mask && std::ranges::find(value, 1) == value.end()) {
         return FieldError(field.name, "environment ", row, " has no legal action");
       }
@@ -80,7 +97,8 @@ absl::Status CheckGroupFits(const EnvSpec& spec, int64_t envs) {
 
 absl::Status CheckAct(const Act& act, const EnvSpec& spec, int64_t envs) {
   const int64_t row_bytes = spec.observation.row_bytes();
-  const int64_t steps = act.sequence == 0 ? 0 : envs;
+  const int64_t steps = act.sequence == 0 || act.query ? 0 : envs;
+  if (act.query) envs = std::clamp<int64_t>(std::ssize(act.observations) / row_bytes, 1, envs);
   RETURN_IF_ERROR(ExpectSize("observations", act.observations.size(), envs * row_bytes));
   RETURN_IF_ERROR(ExpectSize("rewards", act.rewards.size(), steps));
   RETURN_IF_ERROR(ExpectSize("terminated", act.terminated.size(), steps));
@@ -99,6 +117,12 @@ absl::Status CheckAct(const Act& act, const EnvSpec& spec, int64_t envs) {
 }
 
 absl::Status CheckActions(const Actions& reply, const EnvSpec& spec, int64_t envs) {
+  if (spec.is_continuous()) {
+    const auto is_finite = [](float value) { return std::isfinite(value); };
+    if (!std::ranges::all_of(reply.values, is_finite))
+      return BadValue(fields::kAction, DType::kFloat32);
+    return ExpectSize("values", reply.values.size(), envs * spec.actions);
+  }
   RETURN_IF_ERROR(ExpectSize("actions", reply.actions.size(), envs));
   RETURN_IF_ERROR(ExpectSize("action_probs", reply.action_probs.size(), envs * spec.actions));
   if (!reply.sample_probs.empty()) {

@@ -14,7 +14,8 @@ namespace rollpack {
 // Whether the largest Act and Actions of a group of `envs` environments fit in a message.
 absl::Status CheckGroupFits(const EnvSpec& spec, int64_t envs);
 
-// Array sizes, finite numbers, flags of 0 or 1, and a legal action in every row.
+// Array sizes, finite numbers, flags of 0 or 1, and a legal action in every row. A query may have
+// up to `envs` rows.
 absl::Status CheckAct(const Act& act, const EnvSpec& spec, int64_t envs);
 
 // Array sizes, and actions in range.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -31,8 +32,8 @@ flatbuffers::Offset<flatbuffers::Vector<T>> Array(FlatBufferBuilder& out, std::s
   return out.CreateVector(in.data(), in.size());
 }
 
-Body Write(FlatBufferBuilder& out, const Hello& /*hello*/) {
-  return Tagged(wire::CreateHello(out));
+Body Write(FlatBufferBuilder& out, const Hello& hello) {
+  return Tagged(wire::CreateHello(out, hello.evaluation));
 }
 
 Body Write(FlatBufferBuilder& out, const Welcome& welcome) {
@@ -45,10 +46,14 @@ Body Write(FlatBufferBuilder& out, const Declare& declare) {
   for (const Field& field : declare.spec.observation.fields()) {
     const auto name = out.CreateString(field.name);
     fields.push_back(wire::CreateField(out, name, Array<int64_t>(out, field.shape),
-                                       static_cast<uint8_t>(field.dtype)));
+                                       static_cast<uint8_t>(field.dtype), field.bits, field.stack));
   }
-  return Tagged(wire::CreateDeclare(out, out.CreateVector(fields),
-                                    static_cast<uint32_t>(declare.spec.actions)));
+  const EnvSpec& spec = declare.spec;
+  const auto observation = out.CreateVector(fields);
+  const auto low = Array<float>(out, spec.low);
+  const auto high = Array<float>(out, spec.high);
+  return Tagged(wire::CreateDeclare(out, observation, static_cast<uint32_t>(spec.actions), low,
+                                    high, static_cast<uint32_t>(spec.longest_episode)));
 }
 
 Body Write(FlatBufferBuilder& out, const Accept& accept) {
@@ -62,15 +67,16 @@ Body Write(FlatBufferBuilder& out, const Act& act) {
   const auto truncated = Array(out, act.truncated);
   const auto finals = Array(out, act.final_observations);
   return Tagged(wire::CreateAct(out, act.group, act.sequence, observations, rewards, terminated,
-                                truncated, finals));
+                                truncated, finals, act.query));
 }
 
 Body Write(FlatBufferBuilder& out, const Actions& reply) {
   const auto actions = Array(out, reply.actions);
   const auto action_probs = Array(out, reply.action_probs);
   const auto sample_probs = Array(out, reply.sample_probs);
+  const auto values = Array(out, reply.values);
   return Tagged(wire::CreateActions(out, reply.group, reply.sequence, reply.policy_version, actions,
-                                    action_probs, sample_probs));
+                                    action_probs, sample_probs, values, reply.query));
 }
 
 Body Write(FlatBufferBuilder& out, const Ping& /*ping*/) { return Tagged(wire::CreatePing(out)); }
@@ -82,6 +88,16 @@ Body Write(FlatBufferBuilder& out, const Goodbye& /*goodbye*/) {
 Body Write(FlatBufferBuilder& out, const Refusal& refusal) {
   return Tagged(wire::CreateRefusal(out, static_cast<wire::Reason>(refusal.reason),
                                     out.CreateString(refusal.text)));
+}
+
+Body Write(FlatBufferBuilder& out, const Evaluate& evaluate) {
+  return Tagged(wire::CreateEvaluate(out, evaluate.number, evaluate.episodes));
+}
+
+Body Write(FlatBufferBuilder& out, const Report& report) {
+  const auto returns = Array<double>(out, report.returns);
+  const auto lengths = Array<int64_t>(out, report.lengths);
+  return Tagged(wire::CreateReport(out, returns, lengths, report.exploitability));
 }
 
 // The verifier aligns an array's length, but not elements that are wider than it.
@@ -109,12 +125,19 @@ absl::StatusOr<Message> Read(const wire::Declare& in) {
     // Tables may share one long name or shape, so check each before making the next copy.
     ASSIGN_OR_RETURN(const Spec alone, Spec::Create({{field->name()->str(),
                                                       {shape.begin(), shape.end()},
-                                                      static_cast<DType>(field->dtype())}}));
+                                                      static_cast<DType>(field->dtype()),
+                                                      field->bits(),
+                                                      field->stack()}}));
     fields.push_back(alone[0]);
   }
   Declare declare;
   ASSIGN_OR_RETURN(declare.spec.observation, Spec::Create(std::move(fields)));
   declare.spec.actions = in.actions();
+  ASSIGN_OR_RETURN(const std::span<const float> low, View(in.low()));
+  ASSIGN_OR_RETURN(const std::span<const float> high, View(in.high()));
+  declare.spec.low.assign(low.begin(), low.end());
+  declare.spec.high.assign(high.begin(), high.end());
+  declare.spec.longest_episode = in.longest_episode();
   RETURN_IF_ERROR(declare.spec.Check());
   return declare;
 }
@@ -130,7 +153,7 @@ absl::StatusOr<Message> Read(const wire::Accept& in) {
 }
 
 absl::StatusOr<Message> Read(const wire::Act& in) {
-  Act act{.group = in.group(), .sequence = in.sequence()};
+  Act act{.group = in.group(), .sequence = in.sequence(), .query = in.query()};
   ASSIGN_OR_RETURN(act.observations, View(in.observations()));
   ASSIGN_OR_RETURN(act.rewards, View(in.rewards()));
   ASSIGN_OR_RETURN(act.terminated, View(in.terminated()));
@@ -140,11 +163,14 @@ absl::StatusOr<Message> Read(const wire::Act& in) {
 }
 
 absl::StatusOr<Message> Read(const wire::Actions& in) {
-  Actions reply{
-      .group = in.group(), .sequence = in.sequence(), .policy_version = in.policy_version()};
+  Actions reply{.group = in.group(),
+                .sequence = in.sequence(),
+                .policy_version = in.policy_version(),
+                .query = in.query()};
   ASSIGN_OR_RETURN(reply.actions, View(in.actions()));
   ASSIGN_OR_RETURN(reply.action_probs, View(in.action_probs()));
   ASSIGN_OR_RETURN(reply.sample_probs, View(in.sample_probs()));
+  ASSIGN_OR_RETURN(reply.values, View(in.values()));
   return reply;
 }
 
@@ -155,11 +181,23 @@ absl::StatusOr<Message> Read(const wire::Refusal& in) {
   return Refusal{static_cast<Refusal::Reason>(in.reason()), Printable(in.text()->str())};
 }
 
+absl::StatusOr<Message> Read(const wire::Report& in) {
+  ASSIGN_OR_RETURN(const std::span<const double> returns, View(in.returns()));
+  ASSIGN_OR_RETURN(const std::span<const int64_t> lengths, View(in.lengths()));
+  const auto is_finite = [](double value) { return std::isfinite(value); };
+  if (returns.size() != lengths.size() || !std::ranges::all_of(returns, is_finite) ||
+      !is_finite(in.exploitability().value_or(0))) {
+    return Invalid("Report needs finite numbers, and a length for each return");
+  }
+  return Report{
+      {returns.begin(), returns.end()}, {lengths.begin(), lengths.end()}, in.exploitability()};
+}
+
 absl::StatusOr<Message> Read(const wire::Envelope& in) {
   if (in.body() == nullptr) return Invalid("the message has no body");
   switch (in.body_type()) {
     case wire::Body::Hello:
-      return Hello{};
+      return Hello{in.body_as_Hello()->evaluation()};
     case wire::Body::Welcome:
       return Read(*in.body_as_Welcome());
     case wire::Body::Declare:
@@ -176,6 +214,10 @@ absl::StatusOr<Message> Read(const wire::Envelope& in) {
       return Goodbye{};
     case wire::Body::Refusal:
       return Read(*in.body_as_Refusal());
+    case wire::Body::Evaluate:
+      return Evaluate{in.body_as_Evaluate()->number(), in.body_as_Evaluate()->episodes()};
+    case wire::Body::Report:
+      return Read(*in.body_as_Report());
     default:
       return Invalid("unknown kind of message ", static_cast<int>(in.body_type()));
   }

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -17,7 +18,9 @@ inline constexpr uint16_t kProtocolVersion = 1;
 inline constexpr int64_t kMaxMessageBytes = int64_t{256} << 20;
 inline constexpr int64_t kMaxActorEnvs = int64_t{1} << 16;
 
-struct Hello {};
+struct Hello {
+  uint64_t evaluation = 0;
+};
 
 struct Welcome {
   std::string env;
@@ -43,6 +46,7 @@ struct Act {
   std::span<const uint8_t> terminated = {};
   std::span<const uint8_t> truncated = {};
   std::span<const uint8_t> final_observations = {};
+  bool query = false;
 };
 
 struct Actions {
@@ -52,6 +56,8 @@ struct Actions {
   std::span<const int64_t> actions = {};
   std::span<const float> action_probs = {};
   std::span<const float> sample_probs = {};
+  std::span<const float> values = {};
+  bool query = false;
 };
 
 struct Ping {};
@@ -64,7 +70,19 @@ struct Refusal {
   std::string text;
 };
 
-using Message = std::variant<Hello, Welcome, Declare, Accept, Act, Actions, Ping, Goodbye, Refusal>;
+struct Evaluate {
+  uint64_t number = 0;
+  uint32_t episodes = 0;
+};
+
+struct Report {
+  std::vector<double> returns = {};
+  std::vector<int64_t> lengths = {};
+  std::optional<double> exploitability = std::nullopt;
+};
+
+using Message = std::variant<Hello, Welcome, Declare, Accept, Act, Actions, Ping, Goodbye, Refusal,
+                             Evaluate, Report>;
 
 }  // namespace rollpack
 

@@ -35,8 +35,10 @@ Client::Client(std::string address, std::chrono::milliseconds timeout)
 }
 
 absl::StatusOr<std::unique_ptr<Client>> Client::Connect(const std::string& address, bool insecure,
-                                                        std::chrono::milliseconds timeout) {
+                                                        std::chrono::milliseconds timeout,
+                                                        std::stop_token stop) {
   std::unique_ptr<Client> client(new Client(address, timeout));
+  client->stop_ = std::move(stop);
   RETURN_IF_ERROR(rollpack::Connect(client->socket_, address, insecure));
   return client;
 }
@@ -53,6 +55,7 @@ void Client::Send(const Message& message) {
 absl::Status Client::WaitForFrame() {
   // Counts waits, not the clock, so that time spent suspended is not held against the server.
   for (std::chrono::milliseconds silent{}; silent < timeout_; silent += PingInterval(timeout_)) {
+    if (stop_.stop_requested()) return absl::CancelledError("the session was stopped");
     if (Clock::now() - last_sent_ >= PingInterval(timeout_)) Send(Ping{});
     if (Uninterrupted([&] { return socket_.recv(frame_); })) return absl::OkStatus();
   }

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <variant>
 
@@ -17,9 +18,11 @@ namespace rollpack {
 // Serves one thread and one session; to start another, make a new client.
 class Client {
  public:
-  // Returns at once: the server may start later, within `timeout`.
+  // Returns at once: the server may start later, within `timeout`. `stop` ends every wait,
+  // within a ping's interval, as if the run were over.
   static absl::StatusOr<std::unique_ptr<Client>> Connect(const std::string& address, bool insecure,
-                                                         std::chrono::milliseconds timeout);
+                                                         std::chrono::milliseconds timeout,
+                                                         std::stop_token stop = {});
 
   // Never waits.
   void Send(const Message& message);
@@ -37,16 +40,18 @@ class Client {
     if (Kind* expected = std::get_if<Kind>(&*message)) return std::move(*expected);
     return absl::InternalError("the learner sent a message out of turn");
   }
+  // The same, for any kind but Ping.
+  absl::StatusOr<Message> ReceiveAny();
 
  private:
   using Clock = std::chrono::steady_clock;
 
   Client(std::string address, std::chrono::milliseconds timeout);
   absl::Status WaitForFrame();
-  absl::StatusOr<Message> ReceiveAny();
 
   std::string address_;
   std::chrono::milliseconds timeout_;
+  std::stop_token stop_;
   zmq::context_t context_;
   zmq::socket_t socket_;
   zmq::message_t frame_;

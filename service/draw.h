@@ -1,9 +1,10 @@
-// Picks an action from probabilities.
+// Picks an action from a distribution.
 #ifndef ROLLPACK_SERVICE_DRAW_H_
 #define ROLLPACK_SERVICE_DRAW_H_
 
 #include <cmath>
 #include <cstdint>
+#include <numbers>
 #include <optional>
 #include <span>
 
@@ -30,6 +31,22 @@ inline std::optional<Drawn> Draw(std::span<const float> probabilities, double un
     left -= probabilities[i];
   }
   return Drawn{action, std::log(static_cast<float>(probabilities[action] / total))};
+}
+
+// Fills `action`, and returns the logarithm of its density. Empty unless all is finite.
+template <typename Noise>
+std::optional<float> DrawGaussian(std::span<const float> mean, std::span<const float> log_std,
+                                  Noise standard_normal, std::span<float> action) {
+  const double log_root_of_two_pi = std::log(2 * std::numbers::pi) / 2;
+  double log_prob = 0;
+  for (size_t i = 0; i < action.size(); ++i) {
+    const double deviation = std::exp(log_std[i]);
+    action[i] = static_cast<float>(mean[i] + deviation * standard_normal());
+    const double z = (action[i] - mean[i]) / deviation;  // As rounded, which is what trains.
+    log_prob -= z * z / 2 + log_std[i] + log_root_of_two_pi;
+  }
+  if (!std::isfinite(log_prob)) return std::nullopt;
+  return static_cast<float>(log_prob);
 }
 
 }  // namespace rollpack

@@ -1,42 +1,30 @@
 #include "service/episode_log.h"
 
-#include <algorithm>
+#include <utility>
 
 namespace rollpack {
 
-void EpisodeLog::Observe(Group& group) {
+void EpisodeLog::Observe(const Spec& observation, Group& group) {
   constexpr size_t kMostKept = 1 << 16;
-  for (int64_t env = 0; env < group.envs(); ++env) {
-    if (group.steps() > 0) {
-      Episode& episode = group.episodes[env];
-      episode.total_reward += group.rewards[env];
-      ++episode.length;
-      if (!group.Ended(env)) continue;
-      if (group.evaluated[env]) scored_.push_back(episode);
-      if (!evaluating()) ended_.push_back(episode);
-      if (ended_.size() > kMostKept) ended_.pop_front();
-      episode = {};
-    }
-    group.evaluated[env] = unstarted_ > 0;
-    if (unstarted_ > 0) --unstarted_;
+  const std::optional<size_t> player = observation.Find(fields::kPlayer);
+  for (int64_t env = 0; env < group.steps(); ++env) {
+    const bool second_moved =
+        player &&
+        group.previous_observations[env * observation.row_bytes() + observation.offset(*player)] !=
+            0;
+    Episode& episode = group.episodes[env];
+    episode.total_reward += second_moved ? -group.rewards[env] : group.rewards[env];
+    ++episode.length;
+    if (!group.Ended(env)) continue;
+    ended_.push_back(std::exchange(episode, {}));
+    if (ended_.size() > kMostKept) ended_.pop_front();
   }
-}
-
-void EpisodeLog::Abandon(const Group& group) {
-  unstarted_ += std::count(group.evaluated.begin(), group.evaluated.end(), true);
 }
 
 std::vector<Episode> EpisodeLog::Take() {
   std::vector<Episode> taken(ended_.begin(), ended_.end());
   ended_.clear();
   return taken;
-}
-
-void EpisodeLog::StartEvaluation(int64_t count) { wanted_ = unstarted_ = count; }
-
-std::optional<std::vector<Episode>> EpisodeLog::evaluation() const {
-  if (!evaluating() || std::ssize(scored_) < wanted_) return std::nullopt;
-  return scored_;
 }
 
 }  // namespace rollpack

@@ -11,7 +11,7 @@
 namespace rollpack {
 
 struct Episode {
-  double total_reward = 0;
+  double total_reward = 0;  // In a game for two, the first player's.
   int64_t length = 0;
 };
 
@@ -24,9 +24,9 @@ struct Group {
   uint64_t next_sequence = 0;
   bool has_credit = true;
   bool closed = false;
+  bool is_query = false;  // It then has as many rows as its latest Act, whose streams are -1.
   std::vector<int64_t> streams;   // One for each environment.
   std::vector<Episode> episodes;  // Those under way.
-  std::vector<bool> evaluated;    // Whether each counts towards the evaluation.
 
   // From the latest Act. Observations are packed rows.
   std::vector<uint8_t> observations;
@@ -40,6 +40,7 @@ struct Group {
   absl::Status answered;
   int64_t policy_version = 0;
   std::vector<int64_t> actions;
+  std::vector<float> values;  // Continuous actions.
   std::vector<float> log_probs;
   std::vector<float> action_probs;
   std::vector<float> sample_probs;

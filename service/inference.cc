@@ -1,5 +1,6 @@
 #include "service/inference.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -62,12 +63,20 @@ void Inference::Run() {
   }
 }
 
-absl::Status Inference::Answer(const std::vector<std::shared_ptr<Group>>& batch, int64_t rows) {
+absl::Status Inference::FillRequest(const std::vector<std::shared_ptr<Group>>& batch,
+                                    int64_t rows) {
   const Block& request = policy_.Request(rows);
   const Spec& observation = spec_.observation;
   for (size_t i = 0; i < request.spec().size(); ++i) {
-    const std::optional<size_t> field = observation.Find(request.spec()[i].name);
-    if (!field || observation[*field] != request.spec()[i] || request.rows() < rows) {
+    const Field& wanted = request.spec()[i];
+    if (wanted == Field{Policy::kStream, {}, DType::kInt64} && request.rows() >= rows) {
+      auto to = request.values<int64_t>(Policy::kStream).begin();
+      for (const std::shared_ptr<Group>& group : batch)
+        to = std::ranges::copy(group->streams, to).out;
+      continue;
+    }
+    const std::optional<size_t> field = observation.Find(wanted.name);
+    if (!field || observation[*field] != wanted || request.rows() < rows) {
       return absl::InternalError("the policy's request does not fit the observations");
     }
     const int64_t bytes = observation[*field].bytes();
@@ -79,45 +88,70 @@ absl::Status Inference::Answer(const std::vector<std::shared_ptr<Group>>& batch,
       }
     }
   }
+  return absl::OkStatus();
+}
 
-  ASSIGN_OR_RETURN(const Policy::Probabilities answer, policy_.Answer(rows));
-  const bool explores = !answer.sample_probs.empty();
-  if (std::ssize(answer.action_probs) < rows * spec_.actions ||
-      (explores && std::ssize(answer.sample_probs) < rows * spec_.actions)) {
+absl::Status Inference::Answer(const std::vector<std::shared_ptr<Group>>& batch, int64_t rows) {
+  RETURN_IF_ERROR(FillRequest(batch, rows));
+  ASSIGN_OR_RETURN(const Policy::Reply reply, policy_.Answer(rows));
+  const auto is_short = [&](std::span<const float> array) {
+    return std::ssize(array) < rows * spec_.actions;
+  };
+  if (spec_.is_continuous() ? is_short(reply.mean) || is_short(reply.log_std)
+                            : is_short(reply.action_probs) ||
+                                  (!reply.sample_probs.empty() && is_short(reply.sample_probs))) {
     return absl::InternalError("the policy gave too few probabilities");
   }
   int64_t first = 0;
   for (const std::shared_ptr<Group>& group : batch) {
-    const int64_t count = group->envs() * spec_.actions;
-    const auto policy = answer.action_probs.subspan(first, count);
-    const auto behaviour =
-        explores ? answer.sample_probs.subspan(first, count) : answer.sample_probs;
-    group->action_probs.assign(policy.begin(), policy.end());
-    group->sample_probs.assign(behaviour.begin(), behaviour.end());
-    group->policy_version = answer.version;
-    group->answered = DrawActions(*group);
-    first += count;
+    group->policy_version = reply.version;
+    group->log_probs.resize(group->envs());
+    const std::optional<int64_t> bad = spec_.is_continuous() ? DrawValues(reply, first, *group)
+                                                             : DrawChoices(reply, first, *group);
+    group->answered =
+        bad ? Invalid("the policy has no valid probabilities for the observation of environment ",
+                      *bad)
+            : absl::OkStatus();
+    first += group->envs();
   }
   return absl::OkStatus();
 }
 
-absl::Status Inference::DrawActions(Group& group) {
+std::optional<int64_t> Inference::DrawChoices(const Policy::Reply& reply, int64_t first,
+                                              Group& group) {
+  const auto keep = [&](std::span<const float> all, std::vector<float>& own) {
+    if (!all.empty()) all = all.subspan(first * spec_.actions, group.envs() * spec_.actions);
+    own.assign(all.begin(), all.end());
+  };
+  keep(reply.action_probs, group.action_probs);
+  keep(reply.sample_probs, group.sample_probs);
   const std::span<const float> behaviour =
       group.sample_probs.empty() ? group.action_probs : group.sample_probs;
   std::uniform_real_distribution<double> uniform;
   group.actions.resize(group.envs());
-  group.log_probs.resize(group.envs());
   for (int64_t env = 0; env < group.envs(); ++env) {
     const std::optional<Drawn> drawn =
         Draw(behaviour.subspan(env * spec_.actions, spec_.actions), uniform(random_));
-    if (!drawn) {
-      return Invalid("the policy has no valid probabilities for the observation of environment ",
-                     env);
-    }
+    if (!drawn) return env;
     group.actions[env] = drawn->action;
     group.log_probs[env] = drawn->log_prob;
   }
-  return absl::OkStatus();
+  return std::nullopt;
+}
+
+std::optional<int64_t> Inference::DrawValues(const Policy::Reply& reply, int64_t first,
+                                             Group& group) {
+  const int64_t width = spec_.actions;
+  std::normal_distribution<double> normal;
+  group.values.resize(group.envs() * width);
+  for (int64_t env = 0; env < group.envs(); ++env) {
+    const std::optional<float> log_prob = DrawGaussian(
+        reply.mean.subspan((first + env) * width), reply.log_std.subspan((first + env) * width),
+        [&] { return normal(random_); }, std::span(group.values).subspan(env * width, width));
+    if (!log_prob) return env;
+    group.log_probs[env] = *log_prob;
+  }
+  return std::nullopt;
 }
 
 }  // namespace rollpack

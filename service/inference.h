@@ -8,6 +8,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <random>
 #include <thread>
 #include <vector>
@@ -34,7 +35,11 @@ class Inference {
  private:
   void Run();
   absl::Status Answer(const std::vector<std::shared_ptr<Group>>& batch, int64_t rows);
-  absl::Status DrawActions(Group& group);
+  absl::Status FillRequest(const std::vector<std::shared_ptr<Group>>& batch, int64_t rows);
+  // Each takes the group's share of the reply, from row `first` on. Returns the first environment
+  // for which it is not valid, if there is one.
+  std::optional<int64_t> DrawChoices(const Policy::Reply& reply, int64_t first, Group& group);
+  std::optional<int64_t> DrawValues(const Policy::Reply& reply, int64_t first, Group& group);
 
   const EnvSpec spec_;
   Policy& policy_;

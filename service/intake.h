@@ -7,6 +7,7 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include <absl/status/status.h>
 
@@ -23,11 +24,11 @@ namespace rollpack {
 // returns only with the answer. Keeps the ledger. Single-threaded.
 class Intake {
  public:
-  // Until this is called, every Act is held. Both must outlive every later call.
-  void Start(const EnvSpec& spec, ReplayBuffer& buffer, Inference& inference);
+  // Until this is called, every Act is held. The references must outlive every later call.
+  void Start(Recorder recorder, ReplayBuffer& buffer, Inference& inference);
 
-  // `act` has been checked against the group.
-  void Receive(const std::shared_ptr<Group>& group, const Act& act);
+  // `act` has been checked against the group and `spec`.
+  void Receive(const std::shared_ptr<Group>& group, const Act& act, const EnvSpec& spec);
   // Moves held Acts on as far as they can go. Fails if the buffer does.
   absl::Status Advance();
   // Answers the group no more, and discards its held steps for `reason`.
@@ -37,10 +38,12 @@ class Intake {
 
   // Acts are answered only while the buffer has completed fewer windows than this.
   void set_window_budget(int64_t windows) { window_budget_ = windows; }
-  // From now on, Acts are answered without a budget, and are not recorded.
-  void StartEvaluation(int64_t episodes);
+  // While it is paused, Acts are held and the buffer is left alone.
+  void set_paused(bool paused) { paused_ = paused; }
+  // Discards the steps that are held. Later Acts are neither counted nor answered.
+  void StopRecording();
 
-  bool waits_for_room() const { return !unrecorded_.empty(); }
+  bool waits_for_room() const { return !unrecorded_.empty() && !paused_; }
   EpisodeLog& episodes() { return episodes_; }
   ServerLedger ledger() const;
 
@@ -50,6 +53,9 @@ class Intake {
   std::optional<Recorder> recorder_;
   std::deque<std::shared_ptr<Group>> unrecorded_;
   std::deque<std::shared_ptr<Group>> unanswered_;
+  std::vector<int64_t> closed_streams_;  // That the buffer has not been told of.
+  bool paused_ = false;
+  bool stopped_ = false;
   int64_t window_budget_ = std::numeric_limits<int64_t>::max();
   EpisodeLog episodes_;
   ServerLedger ledger_;

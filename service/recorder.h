@@ -3,6 +3,8 @@
 #define ROLLPACK_SERVICE_RECORDER_H_
 
 #include <cstdint>
+#include <set>
+#include <string>
 #include <vector>
 
 #include <absl/status/statusor.h>
@@ -13,21 +15,26 @@
 
 namespace rollpack {
 
-// The observation's fields, `next_X` for each but the mask, then action, log_prob, reward,
-// terminated, truncated and policy_version.
+// All that can be recorded: each field of the observation and its `next_X`, then action, log_prob,
+// reward, terminated, truncated and policy_version.
 absl::StatusOr<Spec> RecordedSpec(const EnvSpec& env);
+// Those of them that are named. Names that the environment lacks are passed over.
+absl::StatusOr<Spec> RecordedSpec(const EnvSpec& env, const std::set<std::string>& names);
 
 class Recorder {
  public:
-  explicit Recorder(Spec observation);
+  // Fails unless each of the `wanted` fields is one of RecordedSpec.
+  static absl::StatusOr<Recorder> Create(const EnvSpec& env, const Spec& wanted);
 
-  // The steps that the group's latest Act completed, as rows of RecordedSpec. The view is valid
+  // The steps that the group's latest Act completed, as rows of those fields. The view is valid
   // until the next call, or until the group changes.
   Rows Steps(const Group& group);
 
  private:
-  Spec observation_;
+  EnvSpec env_;
+  std::vector<size_t> wanted_;  // Positions in RecordedSpec.
   std::vector<uint8_t> successors_;
+  std::vector<Column> all_;
   std::vector<Column> columns_;
 };
 

@@ -20,7 +20,7 @@ class Server::State {
   State(ServerOptions options, std::unique_ptr<Router> router)
       : options_(std::move(options)),
         router_(std::move(router)),
-        sessions_(options_, *router_, intake_),
+        sessions_(options_, *router_, routes_),
         thread_([this] { Run(); }) {}
 
  private:
@@ -44,9 +44,13 @@ class Server::State {
     std::unique_lock lock(mutex_);
     while (!outcome_ && health_.ok()) {
       ReceiveSome();
-      if (inference_) health_.Update(inference_->Collect(answered));
-      for (const std::shared_ptr<Group>& group : answered) sessions_.Reply(*group);
-      health_.Update(intake_.Advance());
+      for (Inference* inference : {inference_.get(), evaluator_.get()}) {
+        if (inference == nullptr) continue;
+        health_.Update(inference->Collect(answered));
+        for (const std::shared_ptr<Group>& group : answered) sessions_.Reply(*group);
+      }
+      sessions_.AssignEvaluation();
+      health_.Update(routes_.intake.Advance());
       const Clock::time_point now = Clock::now();
       if (now >= next_check) {
         // After a pause of our own, peers first get a turn to be heard.
@@ -54,7 +58,8 @@ class Server::State {
         next_check = now + interval;
       }
       // The buffer does not say when it has room again, so a held step is offered every 1 ms.
-      const auto timeout = intake_.waits_for_room() ? std::chrono::milliseconds(1) : interval;
+      const auto timeout =
+          routes_.intake.waits_for_room() ? std::chrono::milliseconds(1) : interval;
       lock.unlock();
       if (health_.ok()) router_->Wait(timeout);
       lock.lock();
@@ -86,9 +91,10 @@ class Server::State {
   const std::unique_ptr<Router> router_;  // The socket thread's, apart from Wake.
 
   std::mutex mutex_;  // Guards all below but the thread.
-  Intake intake_;
+  Sessions::Routes routes_;
   Sessions sessions_;
   std::unique_ptr<Inference> inference_;
+  std::unique_ptr<Inference> evaluator_;
   std::optional<absl::Status> outcome_;  // Set by Stop.
   absl::Status health_;                  // Written by the socket thread alone.
   std::jthread thread_;
@@ -119,35 +125,59 @@ absl::Status Server::Start(ReplayBuffer& buffer, Policy& policy) {
   const std::lock_guard lock(state.mutex_);
   const std::optional<EnvSpec>& spec = state.sessions_.spec();
   if (!spec || state.inference_) return Invalid("a server starts once, after an actor has come");
-  ASSIGN_OR_RETURN(const Spec recorded, RecordedSpec(*spec));
-  RETURN_IF_ERROR(About("the buffer", recorded.Expect(buffer.options().spec)));
+  absl::StatusOr<Recorder> recorder = Recorder::Create(*spec, buffer.options().spec);
+  RETURN_IF_ERROR(About("the buffer", recorder.status()));
   state.inference_ = std::make_unique<Inference>(*spec, policy, ~state.options_.seed,
                                                  [&state] { state.router_->Wake(); });
-  state.intake_.Start(*spec, buffer, *state.inference_);
+  state.routes_.intake.Start(*std::move(recorder), buffer, *state.inference_);
+  state.routes_.queries.Start(*state.inference_);
   state.router_->Wake();
   return absl::OkStatus();
 }
 
 void Server::SetWindowBudget(int64_t windows) {
   const std::lock_guard lock(state_->mutex_);
-  state_->intake_.set_window_budget(windows);
+  state_->routes_.intake.set_window_budget(windows);
   state_->router_->Wake();
 }
 
 std::vector<Episode> Server::TakeEpisodes() {
   const std::lock_guard lock(state_->mutex_);
-  return state_->intake_.episodes().Take();
+  return state_->routes_.intake.episodes().Take();
 }
 
-void Server::StartEvaluation(int64_t episodes) {
+void Server::SetPaused(bool paused) {
   const std::lock_guard lock(state_->mutex_);
-  state_->intake_.StartEvaluation(episodes);
+  state_->routes_.intake.set_paused(paused);
   state_->router_->Wake();
 }
 
-std::optional<std::vector<Episode>> Server::evaluation() const {
+void Server::StopRecording() {
   const std::lock_guard lock(state_->mutex_);
-  return state_->intake_.episodes().evaluation();
+  state_->routes_.intake.StopRecording();
+}
+
+absl::Status Server::StartEvaluator(Policy& policy) {
+  State& state = *state_;
+  const std::lock_guard lock(state.mutex_);
+  const std::optional<EnvSpec>& spec = state.sessions_.spec();
+  if (!spec || state.evaluator_)
+    return Invalid("an evaluator starts once, after an actor has come");
+  state.evaluator_ = std::make_unique<Inference>(*spec, policy, ~state.options_.seed / 2,
+                                                 [&state] { state.router_->Wake(); });
+  state.routes_.evaluation.Start(*state.evaluator_);
+  return absl::OkStatus();
+}
+
+void Server::Evaluate(int64_t episodes) {
+  const std::lock_guard lock(state_->mutex_);
+  state_->sessions_.WantEvaluation(episodes);
+  state_->router_->Wake();
+}
+
+std::optional<Report> Server::TakeReport() {
+  const std::lock_guard lock(state_->mutex_);
+  return state_->sessions_.TakeReport();
 }
 
 void Server::Stop(const absl::Status& outcome) {
@@ -161,6 +191,7 @@ void Server::Stop(const absl::Status& outcome) {
   state.thread_.join();
   const std::lock_guard lock(state.mutex_);
   state.inference_.reset();
+  state.evaluator_.reset();
 }
 
 absl::Status Server::health() const {
@@ -170,7 +201,8 @@ absl::Status Server::health() const {
 
 ServerStats Server::stats() const {
   const std::lock_guard lock(state_->mutex_);
-  return {state_->intake_.ledger(), state_->sessions_.size(), state_->sessions_.refused_messages()};
+  return {state_->routes_.intake.ledger(), state_->sessions_.actors(),
+          state_->sessions_.refused_messages()};
 }
 
 }  // namespace rollpack

@@ -11,14 +11,15 @@
 #include <absl/status/statusor.h>
 
 #include "rollpack/replay_buffer.h"
+#include "schema/messages.h"
 #include "service/group.h"
 #include "service/policy.h"
 #include "service/server_options.h"
 
 namespace rollpack {
 
-// Runs two threads: the socket's owner, and inference. No method but Stop waits, and all but Stop
-// may be called from several threads at once.
+// Runs a thread that owns the socket, and one for each policy. No method but Stop waits, and all
+// but Stop may be called from several threads at once.
 class Server {
  public:
   static absl::StatusOr<std::unique_ptr<Server>> Listen(ServerOptions options);
@@ -28,18 +29,28 @@ class Server {
   // Empty until an actor has declared one.
   std::optional<EnvSpec> spec() const;
 
-  // Starts answering, once spec() is known. The buffer's spec must be RecordedSpec of it. Both
-  // arguments must live until Stop.
+  // Starts answering, once spec() is known. The buffer's fields must be among RecordedSpec of it.
+  // Both arguments must live until Stop.
   absl::Status Start(ReplayBuffer& buffer, Policy& policy);
   // Actors are answered only while the buffer has completed fewer windows than this, in all.
   void SetWindowBudget(int64_t windows);
   // The episodes that ended since the last call.
   std::vector<Episode> TakeEpisodes();
 
-  // Ends recording, and scores the next `episodes` episodes that start.
-  void StartEvaluation(int64_t episodes);
-  // Empty until all of them have ended.
-  std::optional<std::vector<Episode>> evaluation() const;
+  // While it is paused the server leaves the buffer alone, so it stays in touch with the actors
+  // however long the buffer is locked.
+  void SetPaused(bool paused);
+  // Discards the steps that are held. Actors then wait for the end, and can still evaluate.
+  void StopRecording();
+
+  // Names the policy that answers evaluations, on a thread of its own. Needs spec(), and `policy`
+  // must live until Stop.
+  absl::Status StartEvaluator(Policy& policy);
+  // Has an actor score that policy, beside its usual work, and another if it leaves. Takes the
+  // place of any evaluation that is under way.
+  void Evaluate(int64_t episodes);
+  // The latest evaluation's result, once.
+  std::optional<Report> TakeReport();
 
   // Tells the actors how the run ended, waits a second at most for them, and joins the threads.
   void Stop(const absl::Status& outcome = absl::OkStatus());

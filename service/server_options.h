@@ -32,7 +32,7 @@ struct ServerOptions {
   std::function<void(const std::string&)> log = [](const std::string& /*line*/) {};
 };
 
-// Steps, by what became of them. Those of an evaluation are left out.
+// Steps, by what became of them. Queries are no steps.
 // received = stored + discarded + held.
 struct ServerLedger {
   int64_t received = 0;

@@ -9,11 +9,13 @@
 #include <random>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include <absl/status/status.h>
 
 #include "service/intake.h"
+#include "service/queries.h"
 #include "service/router.h"
 #include "service/server_options.h"
 
@@ -24,8 +26,15 @@ namespace rollpack {
 // Single-threaded.
 class Sessions {
  public:
+  // Where Acts go.
+  struct Routes {
+    Intake intake;
+    Queries queries;
+    Queries evaluation;  // The queries of sessions that evaluate.
+  };
+
   // All three must outlive it.
-  Sessions(const ServerOptions& options, Router& router, Intake& intake);
+  Sessions(const ServerOptions& options, Router& router, Routes& routes);
 
   void Handle(const Router::Incoming& incoming);
   // Sends the group's answer, which returns its credit.
@@ -35,8 +44,15 @@ class Sessions {
   // Closes every group and tells the peers how the run ended. Sessions end as their peers answer.
   void Finish(const absl::Status& outcome);
 
+  // Takes the place of any evaluation that is under way.
+  void WantEvaluation(int64_t episodes);
+  // Asks an actor for the evaluation that is wanted, unless one is at it.
+  void AssignEvaluation();
+  std::optional<Report> TakeReport() { return std::exchange(report_, std::nullopt); }
+
   const std::optional<EnvSpec>& spec() const { return spec_; }
   int64_t size() const { return std::ssize(sessions_); }
+  int64_t actors() const;  // Sessions that do not evaluate.
   int64_t refused_messages() const { return refused_messages_; }
 
  private:
@@ -44,12 +60,15 @@ class Sessions {
   struct Session {
     int64_t number = 0;
     Clock::time_point last_heard;
-    std::vector<std::shared_ptr<Group>> groups;  // None before Declare.
+    uint64_t evaluation = 0;  // Its number, if that is what the session is for.
+    std::vector<std::shared_ptr<Group>> groups = {};
+    std::shared_ptr<Group> queries = nullptr;  // Null before Declare.
   };
 
-  absl::Status OnHello(const std::string& peer);
+  absl::Status OnHello(const std::string& peer, const Hello& hello);
   absl::Status OnDeclare(const std::string& peer, Session& session, const Declare& declare);
   absl::Status OnAct(Session& session, const Act& act);
+  absl::Status OnReport(const std::string& peer, const Session& session, const Report& report);
   absl::Status Dispatch(const std::string& peer, const Message& message);
   void Send(const std::string& peer, const Message& message);
   void Refuse(const std::string& peer, const absl::Status& why);
@@ -57,10 +76,13 @@ class Sessions {
 
   const ServerOptions& options_;
   Router& router_;
-  Intake& intake_;
+  Routes& routes_;
   std::optional<EnvSpec> spec_;
   std::unordered_map<std::string, Session> sessions_;
-  std::optional<Message> farewell_;  // Set once the run is over.
+  std::optional<Message> farewell_;       // Set once the run is over.
+  Evaluate wanted_;                       // No episodes if none is.
+  std::optional<std::string> evaluator_;  // The peer that was asked, and then its second session.
+  std::optional<Report> report_;
   std::mt19937_64 seeds_;
   int64_t next_number_ = 0;
   int64_t next_stream_ = 0;

@@ -14,6 +14,7 @@ from rollpack._options import (
     Sequence,
     Uniform,
 )
+from rollpack._runs import load_policy
 
 __all__ = [
     "Batch",
@@ -28,4 +29,5 @@ __all__ = [
     "Rollout",
     "Sequence",
     "Uniform",
+    "load_policy",
 ]

@@ -15,7 +15,7 @@ def import_torch() -> Any:
         return importlib.import_module("torch")
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            "arrays on a device are PyTorch tensors: install torch, or leave device= out",
+            "arrays on a device, and policies, need PyTorch: install torch, or leave device= out",
             name="torch",
         ) from error
 

@@ -40,7 +40,8 @@ class Conformance : public testing::TestWithParam<std::string> {
         } while (mask &&
                  act.observations[env * row.row_bytes() + row.offset(*mask) + actions[env]] == 0);
       }
-      Must(group.Step(actions));
+      const std::vector<float> values(kEnvs * spec_.actions, static_cast<float>(step % 7 - 3));
+      Must(group.Step({.actions = actions, .values = values}));
     }
     return seen;
   }
@@ -65,8 +66,10 @@ TEST_P(Conformance, ObserveWritesEveryByteAndResetForgetsThePast) {
   const std::unique_ptr<Environment> used = factory_();
   Environment::Random random(1);
   used->Reset(random);
-  for (int64_t action = 0; !used->Step(action, random).ok(); ++action)
+  if (spec_.is_continuous()) Must(used->Step(std::span<const float>(spec_.high), random));
+  for (int64_t action = 0; !spec_.is_continuous() && !used->Step(action, random).ok(); ++action) {
     ASSERT_LT(action, spec_.actions);
+  }
   Environment::Random twin = random;
   used->Reset(random);
   fresh->Reset(twin);
@@ -136,8 +139,8 @@ TEST(CartPole, EndsAtTheEdgeOfTheTrackOrAfter500Steps) {
 
 TEST(EnvGroup, SendsTheFinalObservationBesideTheNextEpisodesFirst) {
   EnvGroup group(0, 2, Named("corridor", {"env.kwargs.length=3"}), 1);
-  Must(group.Step(std::vector<int64_t>{1, 1}));
-  Must(group.Step(std::vector<int64_t>{0, 1}));
+  Must(group.Step({.actions = std::vector<int64_t>{1, 1}}));
+  Must(group.Step({.actions = std::vector<int64_t>{0, 1}}));
   const Act act = group.act();
   EXPECT_EQ(act.sequence, 2);
   EXPECT_THAT(ToVector(act.terminated), ElementsAre(0, 1));

@@ -17,7 +17,11 @@ using testing::Pair;
 
 Checkpoint Example(int64_t batches) {
   return {Must(ParseConfig("env.name = 'cartpole'", "file")),
-          {Must(Spec::Create({{"obs", {4}}})), 2},
+          {Must(Spec::Create({{"obs", {4}, DType::kFloat32, true, 4}})),
+           2,
+           {-0.1F, -INFINITY},
+           {INFINITY, 3},
+           9},
           {1.5, batches, batches, {10, 9, {{"stopped", 1}}, 6, 2, {{"lag", 1}}}},
           "{}",
           {{"policy.0.bias", {{2}, {1, -2}}}, {"adam.step", {{1}, {3}}}}};

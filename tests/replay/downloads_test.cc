@@ -181,6 +181,56 @@ TEST(Downloads, AHostAddAndASampleDoNotWaitForPriorities) {
   EXPECT_NE(Must(buffer->Sample(1)).probabilities()[0], 0.5);
 }
 
+TEST(Downloads, NoRowsAreNoError) {
+  Producer producer(Must(Device::Open("cpu")));
+  const auto buffer = MakeBuffer({.capacity = 8});
+  const FutureIds ids =
+      Must(producer.Add(*buffer, {}, {.columns = {}, .where = producer.Put({1})}));
+  EXPECT_THAT(Must(ids.get()), ElementsAre());
+}
+
+TEST(Downloads, RowsOnTheirWayCountTowardsTheLimitersMinimum) {
+  const auto device = std::make_shared<LateDevice>();
+  Producer producer(device);
+  const auto buffer = MakeBuffer({.capacity = 64, .limiter = RateLimit{2, 4, 4}});
+  const DeviceArray two = producer.Put({1, 2});
+  device->Stall();
+  for (int i = 0; i < 3; ++i) Must(producer.Add(*buffer, two));
+  EXPECT_TRUE(absl::IsDeadlineExceeded(producer.Add(*buffer, two).status()));
+  device->Resume();
+}
+
+TEST(Downloads, AQueueThatIsClosedMeanwhileDeliversEveryRowThatItAccepted) {
+  for (int trial = 0; trial < 100; ++trial) {
+    Producer producer(Must(Device::Open("cpu")));
+    const auto buffer = MakeBuffer({.capacity = 100'000, .sampler = Fifo{}});
+    auto accepted = std::async([&, one = producer.Put({1})] {
+      int64_t rows = 0;
+      while (producer.Add(*buffer, one).ok()) ++rows;
+      return rows;
+    });
+    Must(buffer->Sample(1));
+    buffer->Close();
+    while (buffer->Sample(1000).ok()) continue;
+    const int64_t delivered = buffer->stats().delivered;
+    ASSERT_EQ(delivered, accepted.get());
+  }
+}
+
+TEST(Downloads, ALargeAddDoesNotMakeSmallOnesPinAnew) {
+  const auto device = std::make_shared<LateDevice>();
+  Producer producer(device);
+  const auto buffer = Must(ReplayBuffer::Create(
+      {.capacity = 1, .spec = Must(Spec::Create({{"x", {1 << 20}, DType::kUint8}}))}));
+  const std::vector<uint8_t> rows(129 << 20);
+  for (const int64_t count : {129, 1, 1, 1}) {
+    const DeviceArray column = {rows.data(), count << 20, DType::kUint8, false};
+    Must(buffer->AddFrom(producer.origin(), {count, {&column, 1}}));
+    Must(buffer->Flush());
+  }
+  EXPECT_EQ(device->pinnings(), 2);
+}
+
 TEST(Downloads, WrongSizesAreRefusedAtOnce) {
   Producer producer(Must(Device::Open("cpu")));
   const auto buffer = MakeBuffer({.capacity = 8});

@@ -41,7 +41,18 @@ std::vector<Message> OneOfEach() {
           Actions{1, 5, 12, kActions, kPolicy, kBehaviour},
           Ping{},
           Goodbye{},
-          Refusal{Refusal::Reason::kIncompatible, "no"}};
+          Refusal{Refusal::Reason::kIncompatible, "no"},
+          Hello{7},
+          Declare{{Must(Spec::Create({{"obs", {2, 3}, DType::kFloat32, true, 2}})),
+                   1,
+                   {-2},
+                   {INFINITY},
+                   9}},
+          Act{.observations = kObservations, .query = true},
+          Actions{.values = kRewards, .query = true},
+          Evaluate{7, 100},
+          Report{{1.5}, {3}},
+          Report{.exploitability = 0}};
 }
 
 Bytes Encode(const Message& message) { return ToVector(Encoder().Encode(message)); }
@@ -76,6 +87,32 @@ TEST(Codec, ActAndActionsKeepTheirValuesAtAnyAlignment) {
     EXPECT_THAT(ToVector(reply.action_probs), ElementsAre(1, 0, 0.25, 0.75));
     EXPECT_THAT(ToVector(reply.sample_probs), ElementsAre(1, 0, 0.5, 0.5));
   }
+}
+
+TEST(Codec, AnEnvironmentAndAReportComeBackWhole) {
+  const auto back = [](const Message& message) { return Must(Decoder().Decode(Encode(message))); };
+  const Message declare = OneOfEach()[10];
+  EXPECT_EQ(std::get<Declare>(back(declare)).spec, std::get<Declare>(declare).spec);
+  EXPECT_EQ(std::get<Report>(back(Report{.exploitability = 0})).exploitability, 0);
+  EXPECT_FALSE(std::get<Report>(back(Report{{1.5}, {3}})).exploitability);
+  EXPECT_TRUE(Fails(Decoder().Decode(Encode(Report{{NAN}, {3}})), "finite"));
+  EXPECT_TRUE(Fails(Decoder().Decode(Encode(Report{{1}, {}})), "a length for each"));
+  const Spec obs = Must(Spec::Create({{"obs"}}));
+  EXPECT_TRUE(Fails(Decoder().Decode(Encode(Declare{{obs, 1, {1}, {0}}})), "from low to high"));
+  EXPECT_TRUE(Fails(Decoder().Decode(Encode(Declare{{obs, 2, {0}, {1}}})), "need 2 bounds"));
+}
+
+TEST(Checks, BitsAndThePlayerAreZeroOrOneAndAQueryMayBeShort) {
+  const EnvSpec spec = {
+      Must(Spec::Create({{"obs", {}, DType::kFloat16, true}, {"player", {}, DType::kUint8}})), 2};
+  const auto check = [&](const Bytes& rows) {
+    return CheckAct({.sequence = 3, .observations = rows, .query = true}, spec, 2);
+  };
+  Must(check({0x00, 0x3c, 1}));
+  Must(check({0x00, 0x80, 0, 0, 0, 0}));
+  EXPECT_TRUE(Fails(check({0x00, 0x40, 1}), "\"obs\": holds a value other than 0 and 1"));
+  EXPECT_TRUE(Fails(check({0, 0, 2}), "\"player\": holds a value other"));
+  for (const size_t bytes : {0, 4, 9}) EXPECT_TRUE(Fails(check(Bytes(bytes)), "observations"));
 }
 
 TEST(Codec, ReadsTheGoldenMessagesOfVersion1) {

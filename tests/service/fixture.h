@@ -26,14 +26,14 @@ class FakePolicy final : public Policy {
 
   int64_t max_rows() const override { return kRows; }
   const Block& Request(int64_t /*rows*/) override { return request_; }
-  absl::StatusOr<Probabilities> Answer(int64_t rows) override {
+  absl::StatusOr<Reply> Answer(int64_t rows) override {
     ++calls;
     const std::lock_guard lock(gate);
     batches.push_back(ToVector(request_.values<uint8_t>("obs").first(rows)));
     if (!failure.ok()) return failure;
     for (int64_t row = 0; row < rows; ++row)
       behaviour_[2 * row] = batches.back()[row] == 255 ? NAN : 0;
-    return Probabilities{policy_, behaviour_, kVersion};
+    return Reply{policy_, behaviour_, kVersion};
   }
 
   std::atomic<int> calls = 0;
@@ -71,16 +71,18 @@ class ServerTest : public testing::Test {
                                    .envs = 2,
                                    .spec = setup.env,
                                    .peer_timeout = setup.peer_timeout}));
+    frozen_ = std::make_unique<FakePolicy>(setup.env);
     Must(server_->Start(*buffer_, *policy_));
+    Must(server_->StartEvaluator(*frozen_));
   }
 
   std::unique_ptr<Client> Connect() {
     return Must(Client::Connect(server_->address(), false, std::chrono::seconds(30)));
   }
 
-  std::unique_ptr<Client> Join() {
+  std::unique_ptr<Client> Join(const Hello& hello = {}) {
     std::unique_ptr<Client> client = Connect();
-    client->Send(Hello{});
+    client->Send(hello);
     Must(client->Receive<Welcome>());
     client->Send(Declare{ByteSpec()});
     Must(client->Receive<Accept>());
@@ -109,6 +111,17 @@ class ServerTest : public testing::Test {
     return Must(client.Receive<Actions>());
   }
 
+  static Actions Query(Client& client, uint64_t sequence, const std::vector<uint8_t>& rows) {
+    client.Send(Act{.sequence = sequence, .observations = rows, .query = true});
+    return Must(client.Receive<Actions>());
+  }
+
+  Report AwaitReport() {
+    std::optional<Report> report;
+    Eventually([&] { return (report = server_->TakeReport()).has_value(); });
+    return Must(report);
+  }
+
   template <typename T>
   static std::vector<T> Values(const Batch& batch, const char* field) {
     return ToVector(batch.block().values<T>(field));
@@ -116,6 +129,7 @@ class ServerTest : public testing::Test {
 
   TempFolder folder_;
   std::unique_ptr<FakePolicy> policy_;
+  std::unique_ptr<FakePolicy> frozen_;
   std::unique_ptr<ReplayBuffer> buffer_;
   std::unique_ptr<Server> server_;
 };

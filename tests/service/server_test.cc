@@ -107,34 +107,6 @@ TEST_F(ServerTest, TheWindowBudgetHoldsAnswersUntilItIsRaised) {
   answered.get();
 }
 
-TEST_F(ServerTest, EvaluationScoresTheFirstEpisodesToStartAndRecordsNothing) {
-  Start({});
-  const auto slow = Join();
-  const auto quick = Join();
-  Step(*slow, 0, 1);
-  server_->StartEvaluation(2);
-  Step(*slow, 1, 1, 1000, 0);  // Began before the evaluation.
-  Step(*quick, 0, 1);
-  Step(*quick, 1, 1, 1, 0);
-  Step(*quick, 2, 1, 2000, 0);  // Began after two others had.
-  EXPECT_FALSE(server_->evaluation());
-  Step(*slow, 2, 1, 10, 0);
-  EXPECT_THAT(Must(server_->evaluation()), ElementsAre(testing::Field(&Episode::total_reward, 1),
-                                                       testing::Field(&Episode::total_reward, 10)));
-  EXPECT_EQ(buffer_->stats().added, 0);
-}
-
-TEST_F(ServerTest, OthersPlayTheEvaluationOfAnActorThatLeft) {
-  Start({});
-  server_->StartEvaluation(1);
-  Step(*Join(), 0, 1);
-  ASSERT_TRUE(Eventually([&] { return server_->stats().actors == 0; }));
-  const auto client = Join();
-  Step(*client, 0, 1);
-  Step(*client, 1, 1, 5, 0);
-  EXPECT_EQ(Must(server_->evaluation())[0].total_reward, 5);
-}
-
 TEST_F(ServerTest, APolicysFailureReachesTheOwnerAndTheActors) {
   Start({});
   const auto client = Join();
@@ -158,6 +130,30 @@ TEST_F(ServerTest, RealActorsPlayWholeEpisodesAndEndWithTheRun) {
   server_->Stop();
   Must(first.get());
   Must(second.get());
+}
+
+TEST_F(ServerTest, WhilePausedItHoldsStepsAndLeavesTheBufferAlone) {
+  Start({});
+  const auto client = Join();
+  Step(*client, 0, 1);
+  server_->SetPaused(true);
+  Send(*client, 1, 2);
+  ASSERT_TRUE(Eventually([&] { return server_->stats().ledger.held == 1; }));
+  Join();
+  EXPECT_EQ(buffer_->stats().added, 0);
+  server_->SetPaused(false);
+  Must(client->Receive<Actions>());
+  EXPECT_EQ(buffer_->stats().added, 1);
+}
+
+TEST(Draw, AGaussianActionHasItsDensity) {
+  std::array<float, 2> action{};
+  const std::array<float, 2> mean = {1, -1};
+  const std::array<float, 2> log_std = {0, std::log(2.0F)};
+  // Two standard deviations out in both: -2 - 2 - log 2 - log(2 pi).
+  EXPECT_NEAR(Must(DrawGaussian(mean, log_std, [] { return 2; }, action)), -6.5310242, 1e-5);
+  EXPECT_THAT(action, ElementsAre(3, testing::FloatEq(3)));
+  EXPECT_FALSE(DrawGaussian(std::array{NAN, 0.0F}, log_std, [] { return 2; }, action));
 }
 
 TEST(Draw, NeverPicksAnIllegalActionAtEitherEndOfTheRange) {

@@ -1,5 +1,6 @@
 #include "tests/support/late_device.h"
 
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -21,11 +22,15 @@ Memory Filled(int64_t bytes, std::byte value) {
 
 class LateDevice::LateEvent final : public Event {
  public:
-  LateEvent(std::shared_ptr<LateDevice> device, Fault::Call ignored)
-      : device_(std::move(device)), ignored_(ignored) {}
+  LateEvent(std::shared_ptr<LateDevice> device, Fault::Call ignored, bool timed)
+      : device_(std::move(device)),
+        ignored_(ignored),
+        time_(timed ? std::make_shared<Time>() : nullptr) {}
 
   absl::Status Record(Stream stream) override {
     const std::lock_guard lock(device_->mutex_);
+    if (time_)
+      device_->Launch(stream, [time = time_] { *time = std::chrono::steady_clock::now(); });
     queue_ = stream == nullptr ? &device_->queues_.front() : static_cast<Queue*>(stream);
     point_ = queue_->given();
     return absl::OkStatus();
@@ -51,9 +56,17 @@ class LateDevice::LateEvent final : public Event {
     return queue_ == nullptr || queue_->done >= point_;
   }
 
+  absl::StatusOr<double> SecondsSince(const Event& earlier) const override {
+    return std::chrono::duration<double>(*time_ - *dynamic_cast<const LateEvent&>(earlier).time_)
+        .count();
+  }
+
  private:
+  using Time = std::chrono::steady_clock::time_point;
+
   std::shared_ptr<LateDevice> device_;
   Fault::Call ignored_;
+  std::shared_ptr<Time> time_;
   Queue* queue_ = nullptr;
   int64_t point_ = 0;
 };
@@ -98,6 +111,7 @@ int64_t LateDevice::allocations() const {
 }
 
 absl::StatusOr<Memory> LateDevice::AllocateHost(int64_t bytes) {
+  ++pinnings_;
   return Filled(bytes, std::byte{0});
 }
 
@@ -116,7 +130,12 @@ absl::StatusOr<OwnedStream> LateDevice::CreateStream(Priority /*priority*/) {
 absl::StatusOr<std::unique_ptr<Event>> LateDevice::CreateEvent() {
   const std::lock_guard lock(mutex_);
   const bool faulty = events_++ % 2 == fault_.parity;
-  return std::make_unique<LateEvent>(shared_from_this(), faulty ? fault_.call : Fault::Call::kNone);
+  return std::make_unique<LateEvent>(shared_from_this(), faulty ? fault_.call : Fault::Call::kNone,
+                                     false);
+}
+
+absl::StatusOr<std::unique_ptr<Event>> LateDevice::CreateTimedEvent() {
+  return std::make_unique<LateEvent>(shared_from_this(), Fault::Call::kNone, true);
 }
 
 absl::Status LateDevice::Copy(void* to, const void* from, int64_t bytes, Stream stream) {

@@ -39,6 +39,7 @@ class LateDevice final : public Device, public std::enable_shared_from_this<Late
   void Resume();
   int64_t copies() const;
   int64_t kernels() const;
+  int64_t pinnings() const { return pinnings_; }
   int64_t allocations() const;
   // It then refuses larger allocations.
   void set_free_bytes(int64_t bytes) { free_bytes_ = bytes; }
@@ -51,6 +52,7 @@ class LateDevice final : public Device, public std::enable_shared_from_this<Late
   absl::StatusOr<std::byte*> Map(std::byte* host) override { return host; }
   absl::StatusOr<OwnedStream> CreateStream(Priority priority) override;
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override;
+  absl::StatusOr<std::unique_ptr<Event>> CreateTimedEvent() override;
   absl::Status Copy(void* to, const void* from, int64_t bytes, Stream stream) override;
   absl::Status Unpack(const UnpackJob& job, Stream stream) override;
   absl::Status Pack(const PackJob& job, Stream stream) override;
@@ -66,6 +68,7 @@ class LateDevice final : public Device, public std::enable_shared_from_this<Late
 
   static void RunUntil(Queue& queue, int64_t point);
 
+  std::atomic<int64_t> pinnings_ = 0;
   std::atomic<bool> stalled_ = false;
   mutable std::recursive_mutex mutex_;  // Guards all below.
   std::deque<Queue> queues_ = std::deque<Queue>(1);

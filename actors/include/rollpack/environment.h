@@ -17,6 +17,17 @@ class Environment {
  public:
   using Random = std::mt19937_64;
 
+  // A choice, or for continuous actions the values, which lie within their bounds.
+  struct Action {
+    // NOLINTBEGIN(google-explicit-constructor)
+    Action(int64_t chosen) : choice(chosen) {}
+    Action(std::span<const float> real) : values(real) {}
+    // NOLINTEND(google-explicit-constructor)
+
+    int64_t choice = -1;
+    std::span<const float> values;
+  };
+
   struct Outcome {
     float reward = 0;
     bool terminated = false;  // The episode is over, and nothing follows its last state.
@@ -28,7 +39,7 @@ class Environment {
   virtual EnvSpec spec() const = 0;
   virtual void Reset(Random& random) = 0;
   // Fails on an illegal action. After an episode's end, Observe shows its final state until Reset.
-  virtual absl::StatusOr<Outcome> Step(int64_t action, Random& random) = 0;
+  virtual absl::StatusOr<Outcome> Step(const Action& action, Random& random) = 0;
   // Writes every byte of one packed row of `spec().observation`.
   virtual void Observe(std::span<uint8_t> row) const = 0;
 };

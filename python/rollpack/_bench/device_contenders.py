@@ -102,5 +102,6 @@ COLUMNS: dict[str, tuple[str, Setups]] = {
     "stable_baselines3": ("stable_baselines3", contenders.stable_baselines3),
     "by hand": ("torch", _by_hand),
     "rollpack resident": ("rollpack", lambda *given: _ours(*given, "resident")),
+    "rollpack auto": ("rollpack", lambda *given: _ours(*given, "auto")),
     "torchrl resident": ("torchrl", _torchrl_resident),
 }

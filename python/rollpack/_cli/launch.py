@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from rollpack._cli import programs
 from rollpack._cli.actors import Actors
@@ -66,14 +67,38 @@ def _run_folder(out: Path | None, config: Path) -> Iterator[Path]:
             folder.rmdir()
 
 
-def _read_greeting(learner: "subprocess.Popen[bytes]", stop: StopRequest) -> list[str]:
+@contextlib.contextmanager
+def private_address() -> Iterator[str]:
+    """An ipc address that only this user can reach."""
+    with tempfile.TemporaryDirectory(prefix="rollpack-") as folder:
+        yield f"ipc://{folder}/socket"
+
+
+@contextlib.contextmanager
+def start_learner(arguments: list[str], stderr: IO[bytes]) -> Iterator["subprocess.Popen[bytes]"]:
+    """A learner, which is stopped and waited for when the block is left."""
+    learner = programs.start(
+        "learner",
+        arguments,
+        stdout=subprocess.PIPE,
+        stderr=stderr,
+        env=programs.libtorch_environment(),
+        when_orphaned=signal.SIGTERM,
+    )
+    with learner:
+        try:
+            yield learner
+        finally:
+            learner.terminate()
+
+
+def read_greeting(learner: "subprocess.Popen[bytes]", stop: StopRequest) -> list[str]:
     """The learner's address and device, or nothing if it ends before it listens."""
     assert learner.stdout is not None
-    with learner.stdout as pipe:
-        while not select.select([pipe], [], [], POLL_SECONDS)[0]:
-            if stop:
-                learner.terminate()
-        lines = [os.fsdecode(pipe.readline()).rstrip("\n") for _ in range(2)]
+    while not select.select([learner.stdout], [], [], POLL_SECONDS)[0]:
+        if stop:
+            learner.terminate()
+    lines = [os.fsdecode(learner.stdout.readline()).rstrip("\n") for _ in range(2)]
     return lines if all(lines) else []
 
 
@@ -112,31 +137,21 @@ def launch(request: Launch) -> None:
     config = json.loads(programs.output_of("config", [str(path), *request.overrides]))
     if request.with_actors:
         programs.output_of("actor", ["--check", config["env"]])
-    environment = programs.libtorch_environment()
     stop = StopRequest()
     security = programs.security(request.insecure)
 
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(_run_folder(request.out, path))
-        address = request.listen
-        if address is None:
-            private = stack.enter_context(tempfile.TemporaryDirectory(prefix="rollpack-"))
-            address = f"ipc://{private}/socket"
+        address = (
+            stack.enter_context(private_address()) if request.listen is None else request.listen
+        )
         stderr = stack.enter_context(tempfile.TemporaryFile())
         mode = "resume" if request.resume else "fresh"
-        learner = programs.start(
-            "learner",
-            [config["toml"], str(folder), mode, address, security],
-            stdout=subprocess.PIPE,
-            stderr=stderr,
-            env=environment,
-            when_orphaned=signal.SIGTERM,
-        )
-        stack.callback(learner.wait)
-        stack.callback(learner.terminate)
+        arguments = [config["toml"], str(folder), mode, address, security]
+        learner = stack.enter_context(start_learner(arguments, stderr))
 
         fatal = None
-        if greeting := _read_greeting(learner, stop):
+        if greeting := read_greeting(learner, stop):
             address, device = greeting
             count = config["actors"] if request.with_actors else 0
             reachable = address.replace("tcp://0.0.0.0:", "tcp://127.0.0.1:")

@@ -14,8 +14,10 @@ from rollpack._bench.replay_to_device import bench_replay_to_device
 from rollpack._bench.transfer import bench_transfer
 from rollpack._bench.workloads import WORKLOADS
 from rollpack._cli.actors import run_actors
+from rollpack._cli.evaluate import evaluate
 from rollpack._cli.launch import Launch, launch
 from rollpack._cli.programs import FAILED, CommandError
+from rollpack._cli.progress import describe_score
 
 
 class _Parser(argparse.ArgumentParser):
@@ -51,7 +53,9 @@ def _path(text: str) -> Path:
 
 
 def _launch(parser: _Parser, arguments: list[str], with_actors: bool) -> None:
-    parser.add_argument("config", metavar="CONFIG", help="a TOML file, or a preset: cartpole")
+    parser.add_argument(
+        "config", metavar="CONFIG", help="a TOML file, or a preset such as cartpole"
+    )
     parser.add_argument(
         "overrides", metavar="KEY=VALUE", nargs="*", default=[], help="such as run.seed=1"
     )
@@ -89,6 +93,19 @@ def _actor(parser: _Parser, arguments: list[str]) -> None:
     parser.add_insecure()
     parsed = parser.parse_intermixed_args(arguments)
     run_actors(parsed.connect, parsed.count, parsed.overrides, parsed.insecure)
+
+
+def _eval(parser: _Parser, arguments: list[str]) -> None:
+    """Score the newest policy of a run, which may be live."""
+    parser.add_argument("run", metavar="RUN", help="a run folder, a policy file or a checkpoint")
+    parser.add_argument(
+        "overrides", metavar="KEY=VALUE", nargs="*", default=[], help="such as eval.episodes=1000"
+    )
+    parser.add_argument("--json", metavar="FILE", type=_new_file, help="also write the result here")
+    parsed = parser.parse_intermixed_args(arguments)
+    if (result := evaluate(parsed.run, parsed.overrides)) is not None:
+        print(f"{describe_score(result)}, after {result['steps']:,} steps")
+        _write_json(parsed.json, result)
 
 
 def _new_file(text: str) -> Path:
@@ -188,7 +205,7 @@ def main() -> int:
         _dispatch(
             _Parser("", "A reinforcement-learning experience pipeline."),
             sys.argv[1:],
-            {"train": _train, "learner": _learner, "actor": _actor, "bench": _bench},
+            {"train": _train, "learner": _learner, "actor": _actor, "eval": _eval, "bench": _bench},
         )
     except (CommandError, MemoryError, OSError) as error:
         print(f"rollpack: {error}", file=sys.stderr)

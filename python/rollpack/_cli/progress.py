@@ -23,6 +23,15 @@ def _duration(seconds: float | None) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
 
 
+def describe_score(figures: Metrics) -> str:
+    """The result of an evaluation, or nothing if the figures hold none."""
+    if "exploitability" in figures:
+        return f"exploitability {figures['exploitability']:.4f}"
+    if figures.get("eval_return") is None:
+        return ""
+    return f"return {figures['eval_return']:.1f} over {figures['eval_episodes']} episodes"
+
+
 def describe(metrics: Metrics) -> str:
     """One line of metrics, in words."""
     ledger = metrics["ledger"]
@@ -39,14 +48,20 @@ def describe(metrics: Metrics) -> str:
 
 
 def describe_summary(folder: Path) -> str:
-    """How a run ended, in one line."""
+    """Where the time of a run went, and in the last line how it ended."""
     summary = json.loads((folder / "summary.json").read_bytes())
     line = f"{summary['status']}: {summary['steps']:,} steps in {summary['seconds']:.1f} s"
-    if summary["eval_return"] is not None:
-        line += f", return {summary['eval_return']:.1f} over {summary['eval_episodes']} episodes"
+    if score := describe_score(summary):
+        line += f", {score}"
     if summary["status"] == "interrupted":
         line += "; add --resume to the command, with --out, to continue"
-    return f"{line} ({folder})"
+    if not summary["steps"] or "bottleneck" not in summary:
+        return f"{line} ({folder})"
+    time, limit = summary["time"], summary["bottleneck"]
+    parts = ("training", "waiting", "inference", "gather")
+    shares = ", ".join(f"{part} {time[part] / time['all']:.0%}" for part in parts)
+    advice = f"the limit is the {limit['part']}: {limit['change']} {limit['key']} to go faster"
+    return f"time: {shares}; {advice}\n{line} ({folder})"
 
 
 @dataclass
@@ -62,7 +77,10 @@ class Display:
         """Shows the lines that have been completed since the last call."""
         *lines, self._unfinished = (self._unfinished + self.file.read()).split(b"\n")
         for line in lines:
-            self.show(json.loads(line))
+            metrics = json.loads(line)
+            self.show(metrics)
+            if score := describe_score(metrics):
+                self.say(f"evaluation at {metrics['eval_steps']:,} steps: {score}")
 
 
 def say(line: str) -> None:

@@ -2,6 +2,7 @@
 #ifndef ROLLPACK_BATCH_H_
 #define ROLLPACK_BATCH_H_
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -34,6 +35,9 @@ class Batch {
   std::span<const float> weights() const { return notes().values<float>(kWeights); }
   // How many copies were issued to the device for this batch.
   int64_t transfers() const;
+  // When the host began to choose its rows, and when it had sent them on their way.
+  using Time = std::chrono::steady_clock::time_point;
+  std::pair<Time, Time> gathered() const;
 
  private:
   friend class SlotPool;

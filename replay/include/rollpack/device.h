@@ -28,6 +28,8 @@ class Event {
   virtual absl::Status Wait() = 0;
   // Whether Wait would return at once.
   virtual bool Reached() = 0;
+  // The device's time between two timed events that have been reached.
+  virtual absl::StatusOr<double> SecondsSince(const Event& earlier) const = 0;
 };
 
 struct PackJob;
@@ -57,6 +59,8 @@ class Device {
   virtual absl::StatusOr<std::byte*> Map(std::byte* host) = 0;
   virtual absl::StatusOr<OwnedStream> CreateStream(Priority priority) = 0;
   virtual absl::StatusOr<std::unique_ptr<Event>> CreateEvent() = 0;
+  // One that notes when it is reached, which makes recording it slower.
+  virtual absl::StatusOr<std::unique_ptr<Event>> CreateTimedEvent() = 0;
 
   // One asynchronous copy, in any direction. Leave both sides alone until an event after it.
   virtual absl::Status Copy(void* to, const void* from, int64_t bytes, Stream stream) = 0;

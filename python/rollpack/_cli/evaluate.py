@@ -1,0 +1,46 @@
+"""`rollpack eval`: a learner that serves a saved policy, and one actor that scores it."""
+
+import json
+import tempfile
+import time
+from typing import Any
+
+from rollpack._cli import programs
+from rollpack._cli.actors import Actors
+from rollpack._cli.launch import private_address, read_greeting, start_learner
+from rollpack._cli.programs import CommandError
+from rollpack._cli.signals import POLL_SECONDS, StopRequest
+from rollpack._runs import policy_file
+
+_KEYS = ("eval.episodes", "eval.device", "run.seed", "actors.envs", "env.")
+
+
+def evaluate(run: str, overrides: list[str]) -> Any:
+    """The result, or None if it was interrupted."""
+    for override in overrides:
+        if not override.strip().startswith(_KEYS):
+            known = ", ".join(key.replace("env.", "env.KEY") for key in _KEYS)
+            raise CommandError(f"{override!r}: an evaluation takes only {known}")
+    try:
+        policy = policy_file(run)
+    except FileNotFoundError as error:
+        raise CommandError(str(error)) from None
+    stop = StopRequest()
+    with (
+        private_address() as address,
+        tempfile.TemporaryFile() as stderr,
+        start_learner(["--eval", str(policy), address, *overrides], stderr) as learner,
+    ):
+        count = 1 if read_greeting(learner, stop) else 0
+        with Actors(count, [address, programs.security(False)]) as actors:
+            while learner.poll() is None and not stop:
+                if errors := actors.reap():
+                    raise errors[0]
+                time.sleep(POLL_SECONDS)
+        if stop:
+            return None
+        if learner.wait() != 0:
+            stderr.seek(0)
+            raise programs.failure("the learner", learner.returncode, stderr.read())
+        assert learner.stdout is not None
+        return json.loads(learner.stdout.read())
