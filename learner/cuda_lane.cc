@@ -73,6 +73,9 @@ absl::StatusOr<std::unique_ptr<Lane>> OpenCudaLane(Lane::Parts parts) {
   std::unique_ptr<Lane> lane;
   RETURN_IF_ERROR(CatchTorchErrors([&] {
     at::globalContext().lazyInitDevice(at::kCUDA);
+    // Otherwise float32 convolutions keep 10 bits, and a saved policy would act differently on a
+    // CPU.
+    at::globalContext().setAllowTF32CuDNN(false);
     const c10::DeviceIndex index = c10::Device(parts.device->name()).index();
     lane = std::make_unique<CudaLane>(std::move(parts), index);
   }));

@@ -17,8 +17,8 @@ absl::StatusOr<Evaluation> EvaluateSaved(const EvaluateOptions& options) {
   RETURN_IF_ERROR(About("cannot read " + Quote(options.policy.string()), saved.status()));
   // The device that it trained on need not be here, and the run may have had no evaluation.
   Config base = saved->config;
-  base.eval = {.episodes = base.eval.episodes > 0 ? base.eval.episodes : Config::Eval().episodes,
-               .device = "auto"};
+  base.eval = {};
+  if (saved->config.eval.episodes > 0) base.eval.episodes = saved->config.eval.episodes;
   ASSIGN_OR_RETURN(const Config config,
                    ParseConfig(FormatConfig(base), "its configuration", options.overrides));
   if (config.eval.episodes == 0) return Invalid("eval.episodes: got 0, expected 1 or more");
@@ -30,7 +30,8 @@ absl::StatusOr<Evaluation> EvaluateSaved(const EvaluateOptions& options) {
                               std::span(weights).subspan(parameter.offset, parameter.size)));
   }
 
-  const auto device = OpenTorchDevice(config.eval.device, config);
+  const auto device =
+      OpenTorchDevice(config.eval.device == "learner" ? "auto" : config.eval.device, config);
   RETURN_IF_ERROR(About("eval.device", device.status()));
   SetTorchThreads(static_cast<int>(config.learner.threads));
   ASSIGN_OR_RETURN(const std::shared_ptr<Device> host, Device::Open("cpu"));

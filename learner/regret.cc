@@ -108,9 +108,11 @@ absl::StatusOr<Plan> PlanRegret(const Config& config, const EnvSpec& env) {
     return Invalid("learner.algorithm: regret needs a game for two, with discrete actions and a ",
                    "known longest episode, such as kuhn or leduc");
   }
-  // A batch is whole episodes, each padded to the longest.
+  // A batch is whole episodes, each padded to the longest. With fewer than two for each
+  // environment, long episodes would span more versions than learner.max_lag allows.
   const int64_t length = env.longest_episode;
-  const int64_t episodes = std::max(config.learner.batch_size / length, config.learner.accumulate);
+  const int64_t episodes = std::max(
+      {config.learner.batch_size / length, config.learner.accumulate, 2 * config.total_envs()});
   Plan plan = {.replay = {.capacity = (3 * episodes + 3 * config.total_envs()) * length,
                           .sampler = Fifo{},
                           .window = Sequence{length}},

@@ -125,6 +125,7 @@ std::string Summary::Json() const {
   if (time_in_all > 0) {
     for (size_t i = 0; i < time.size(); ++i)
       summary["time"][NameOf(static_cast<Activity>(i))] = time[i];
+    summary["time"].erase(NameOf(Activity::kCopy));  // Only a trace has the device's times.
     summary["time"]["all"] = time_in_all;
     summary["bottleneck"] = Bottleneck(*this);
   }

@@ -136,7 +136,7 @@ class Run {
                        return trainer.evaluations().TakeResult();
                      }));
     summary_.evaluation = last.report;
-    return absl::OkStatus();
+    return trainer.Record(last);
   }
 
   const RunOptions& options_;

@@ -41,6 +41,7 @@ absl::StatusOr<std::unique_ptr<ReplayBuffer>> LoadSavedBuffer(const std::filesys
                    Quote(path.string()), " and is now ", now[i].second, "; change it back, or ",
                    kWayOut);
   }
+  RETURN_IF_ERROR((*buffer)->SetLimiter(wanted.limiter));  // Its tolerance follows other keys.
   return buffer;
 }
 

@@ -20,7 +20,11 @@ absl::StatusOr<std::shared_ptr<Device>> OpenTorchDevice(const std::string& name,
   if (device->is_host() || config.learner.max_gpu_gb == 0) return device;
   return Capped(device, static_cast<int64_t>(config.learner.max_gpu_gb * 1e9),
                 {[device] { return TorchBytes(*device); },
-                 [device](int64_t bytes) { LimitTorchBytes(*device, bytes); }});
+                 [device](int64_t bytes) {
+                   // Memory is freed in destructors too, and a GPU that has failed says so
+                   // elsewhere.
+                   CatchTorchErrors([&] { LimitTorchBytes(*device, bytes); }).IgnoreError();
+                 }});
 }
 
 ServerOptions ServerOptionsFor(const Config& config, int64_t batches) {

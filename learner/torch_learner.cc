@@ -257,6 +257,9 @@ absl::StatusOr<std::unique_ptr<Learner>> CreateTorchLearner(const Config& config
                                      *std::move(batch), std::move(totals), timeline);
   RETURN_IF_ERROR(advised(learner->CaptureGraphs()));
   RETURN_IF_ERROR(learner->CreatePolicies(env, lanes));
+  // The feed will want three batches in flight, each as stored rows and as fields.
+  if (!device->is_host())
+    RETURN_IF_ERROR(advised(device->Allocate(6 * plan.windows * batch_spec.row_bytes()).status()));
   return learner;
 }
 

@@ -98,10 +98,10 @@ absl::Status Trainer::TrainBatches(Prefetcher& batches, const std::function<bool
 
 absl::Status Trainer::Attend() {
   RETURN_IF_ERROR(parts_.server.health());
-  std::optional<Evaluation> evaluation = evaluations_.TakeResult();
-  const bool reports = evaluation || metrics_.seconds(own_) >= kMetricsSeconds;
-  if (evaluation) metrics_.AddEvaluation(*std::move(evaluation));
-  if (reports) RETURN_IF_ERROR(WriteMetrics());
+  if (std::optional<Evaluation> evaluation = evaluations_.TakeResult()) {
+    RETURN_IF_ERROR(Record(*std::move(evaluation)));
+  }
+  if (metrics_.seconds(own_) >= kMetricsSeconds) RETURN_IF_ERROR(WriteMetrics());
   RETURN_IF_ERROR(evaluations_.StartIfDue(own_));
   ASSIGN_OR_RETURN(const bool saves, checkpointer_.IsDue(own_.seconds));
   return saves ? checkpointer_.Start(progress()) : absl::OkStatus();
@@ -153,6 +153,11 @@ absl::Status Trainer::Publish() {
   const int64_t ahead = std::min<int64_t>(parts_.config.learner.max_lag, 2);
   parts_.server.SetWindowBudget((own_.batches - start_.batches + ahead) * parts_.plan.windows);
   return absl::OkStatus();
+}
+
+absl::Status Trainer::Record(Evaluation evaluation) {
+  metrics_.AddEvaluation(std::move(evaluation));
+  return WriteMetrics();
 }
 
 absl::Status Trainer::WriteMetrics() {

@@ -28,6 +28,8 @@ class Trainer {
   // Returns once the checkpoint is on disk. Writes none if training has left the weights unsound.
   absl::Status SaveLastCheckpoint();
 
+  // Writes a line of metrics with it.
+  absl::Status Record(Evaluation evaluation);
   Evaluations& evaluations() { return evaluations_; }
   // Its ledger balances once Train has returned.
   Progress progress() const;

@@ -96,7 +96,6 @@ absl::StatusOr<Field> Assembler::SetUpNStep() {
                            name == fields::kTruncated;
     if (i != reward_) recipe_.fetches.push_back({i, from_last ? 1 : 0});
   }
-  std::ranges::stable_sort(recipe_.fetches, {}, &Recipe::Fetch::list);
   // It has the reward's rank, so that reward + discount * value broadcasts as meant.
   return Field{kDiscount, std::vector<int64_t>(reward.shape.size(), 1), reward.dtype};
 }

@@ -18,7 +18,7 @@ struct Recipe {
   };
 
   Spec batch;
-  std::vector<Fetch> fetches;  // By list, and then by field.
+  std::vector<Fetch> fetches;  // In the order of the fields.
   // The batch's other fields, such as ids and n-step returns. The host works them out, so they are
   // the same to the last bit on every route.
   std::vector<Field> notes;

@@ -64,6 +64,19 @@ absl::Status ReplayBuffer::SetFieldsIf(Spec spec,
   return absl::OkStatus();
 }
 
+absl::Status ReplayBuffer::SetLimiter(const std::optional<RateLimit>& limit) {
+  State& state = *state_;
+  const std::lock_guard lock(state.mutex);
+  ReplayOptions options = state.options;
+  options.limiter = limit;
+  RETURN_IF_ERROR(CheckOptions(options));
+  state.options = std::move(options);
+  state.limiter = limit ? std::optional(RateLimiter(*limit)) : std::nullopt;
+  state.can_add.notify_all();
+  state.can_sample.notify_all();
+  return absl::OkStatus();
+}
+
 absl::Status ReplayBuffer::Add(const Rows& rows, Timeout timeout, std::span<int64_t> ids) {
   State& state = *state_;
   const BufferContents* contents = state.contents;
@@ -119,8 +132,8 @@ absl::StatusOr<Batch> ReplayBuffer::Fetch(int64_t size, std::optional<double> be
     slot.gathered.second = std::chrono::steady_clock::now();
     state.batch_transfers += bytes.ok() ? batch.transfers() : 0;
     state.batch_bytes += bytes.value_or(0);
-    lock.unlock();
     if (state.limiter) state.can_add.notify_all();
+    lock.unlock();
     if (bytes.ok()) return batch;
     PutBack(batch);
     return bytes.status();

@@ -84,11 +84,13 @@ UnpackPlan UnpackPlan::Create(const Store& store, const Recipe& recipe, const Bl
   Planner planner;
   const int64_t rows = batch.rows() * recipe.length;
   // Fields of the row come first, as a frame between two of them would keep them apart.
-  for (const auto& [field, list] : recipe.fetches) {
-    const Layout::Place& place = store.layout().places[field];
-    if (place.pool) continue;
-    planner.AddFrame({.first_entry = list * rows, .rows = rows, .offset = place.offset}, place,
-                     batch.offset(field));
+  for (int64_t wanted = 0; wanted < recipe.lists; ++wanted) {
+    for (const auto& [field, list] : recipe.fetches) {
+      const Layout::Place& place = store.layout().places[field];
+      if (place.pool || list != wanted) continue;
+      planner.AddFrame({.first_entry = list * rows, .rows = rows, .offset = place.offset}, place,
+                       batch.offset(field));
+    }
   }
   for (const auto& [field, list] : recipe.fetches) {
     const Layout::Place& place = store.layout().places[field];

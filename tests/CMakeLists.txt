@@ -44,5 +44,5 @@ target_link_libraries(probe PRIVATE rollpack::actor nlohmann_json::nlohmann_json
 add_dependencies(rollpack_tests probe)
 
 if(ROLLPACK_LEARNER)
-  rollpack_test(learner/torch rollpack::learner)
+  rollpack_test(learner/torch rollpack::learner nlohmann_json::nlohmann_json)
 endif()

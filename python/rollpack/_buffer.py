@@ -202,10 +202,8 @@ class ReplayBuffer:
             described.append(None if value is None else download.per_row(what, value, count))
         if not complete:
             self._core.set_fields_from(fields, count, described)
-            self._known = self._core.describe()[1:3]
-            return self._add_from_gpu(
-                arrays, extras, timeout
-            )  # Another thread may have been first.
+            self._known = self._core.describe()[1:3]  # Another thread may have been first.
+            return self._add_from_gpu(arrays, extras, timeout)
         return PendingIds(
             self._core.add_from(download.device, download.stream, count, described, timeout)
         )

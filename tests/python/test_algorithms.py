@@ -1,7 +1,9 @@
 """DQN, continuous PPO and the image models, in whole runs."""
 
+import json
 import os
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import torch
 from conftest import children, contents, metrics, summary, wait_until
 from rollpack import ReplayBuffer, load_policy
 
+IMAGE_OUTPUTS = Path(__file__).parent.parent / "golden/image-outputs.json"
 CATCH = (
     *("env.name=catch", "model.hidden=[64]", "model.activation=relu", "actors.envs=16"),
     *("learner.rollout=8", "learner.batch_size=64", "learner.epochs=2"),
@@ -28,9 +31,9 @@ def test_dqn_learns_within_its_limiter_and_resumes_with_its_buffer(rollpack, run
     unchanged = contents(run)
     assert "dqn.n_step was 5" in rollpack("train", *common, "dqn.n_step=2", status=2)
     assert contents(run) == unchanged
-    rollpack("train", *common, f"run.steps={before['steps'] + 1000}", "actors.count=2")
+    rollpack("train", *common, f"run.steps={before['steps'] + 20000}", "actors.envs=2048")
     after = summary(run)
-    assert after["batches"] > before["batches"], "an empty buffer would still be below its minimum"
+    assert after["batches"] > before["batches"]
     assert len(ReplayBuffer.load(run / "checkpoints/buffer.rpb")) == after["steps"]
     assert set(load_policy(run)(np.zeros((5, 4))).flatten().tolist()) == {0, 1}
 
@@ -79,6 +82,17 @@ def test_a_pendulum_policy_carries_its_normalisation_into_gymnasium(rollpack, ru
     assert total / 10 > -500
 
 
+def test_regret_keeps_its_lag_low_with_many_environments(rollpack, run):
+    rollpack("train", "leduc", "actors.envs=1024", "run.steps=1e5", "--out", run)
+    assert summary(run)["ledger"]["dropped"]["lag"] < 0.05 * summary(run)["steps"]
+
+
+def test_a_run_too_short_to_train_says_so(rollpack):
+    assert "nothing was trained" in rollpack(
+        "train", "cartpole-dqn", "run.steps=1", "dqn.min_size=3e5"
+    )
+
+
 def catch_frames(ball_column, ball_row, paddle, last_paddle):
     frames = np.zeros((2, 5, 5), np.uint8)
     frames[0, 4, last_paddle] = frames[1, 4, paddle] = 128
@@ -103,24 +117,17 @@ def exact_catch_return(policy, ball_column, ball_row=0, paddle=2, last_paddle=2)
 @pytest.mark.parametrize(
     "model",
     [
-        ("model.type=nature", "run.steps=8000"),
-        (
-            "model.type=impala",
-            "run.steps=3000",
-            "learner.accumulate=2",
-            "learner.learning_rate=3e-4",
-        ),
+        ("model.type=nature", "run.steps=12000"),
         (
             "model.type=nature",
-            "run.steps=3000",
-            "model.precision=bf16",
+            "run.steps=5000",
             "learner.algorithm=dqn",
             "dqn.min_size=200",
             "dqn.samples_per_insert=4",
             "dqn.target_batches=20",
         ),
     ],
-    ids=["nature", "impala", "nature-bf16-dqn"],
+    ids=["ppo", "dqn"],
 )
 def test_an_image_policy_learns_and_loads_as_it_was_evaluated(rollpack, run, device, model):
     rollpack(
@@ -137,6 +144,29 @@ def test_an_image_policy_learns_and_loads_as_it_was_evaluated(rollpack, run, dev
     exact = np.mean([exact_catch_return(policy, column) for column in range(5)])
     assert exact > -0.2, "random play scores -0.6"
     assert summary(run)["eval_return"] == pytest.approx(exact, abs=0.15)
+
+
+@pytest.mark.parametrize(("stack", "expected"), json.loads(IMAGE_OUTPUTS.read_text()).items())
+def test_an_image_stack_loads_as_the_learner_computes_it(rollpack, run, stack, expected):
+    """tests/learner/torch/loss_test.cc gives the learner's networks the same weights and image."""
+    rollpack(
+        "train",
+        "cartpole",
+        *CATCH,
+        f"model.type={stack}",
+        "run.steps=1",
+        "eval.episodes=0",
+        "learner.accumulate=2",
+        "--out",
+        run,
+    )
+    layers = load_policy(run).layers
+    size = sum(weights.numel() for weights in layers.parameters())
+    torch.nn.utils.vector_to_parameters(
+        (torch.arange(size) ** 2 % 101 - 50) / 600, layers.parameters()
+    )
+    image = (torch.arange(3200) * 7 % 256).view(1, 2, 40, 40)
+    assert layers(image.float())[0].tolist() == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize(

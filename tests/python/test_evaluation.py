@@ -26,7 +26,8 @@ def test_the_trace_shows_evaluations_and_checkpoints_beside_training(rollpack, r
     )
     result = summary(run)
     scored = [line for line in metrics(run) if "eval_return" in line]
-    assert len(scored) == result["evaluations"] - 1 > 0
+    assert len(scored) == result["evaluations"] > 1
+    assert scored[-1]["eval_return"] == result["eval_return"]
     assert all(
         line["eval_steps"] <= line["steps"] and line["eval_episodes"] == 100 for line in scored
     )
@@ -61,7 +62,7 @@ def test_a_live_run_can_be_evaluated_and_loaded(rollpack, run):
     wait_until((run / "policy.safetensors").exists)
     for _ in range(50):
         assert load_policy(run)(np.zeros(4)).sum() == pytest.approx(1)
-    assert "over 7 episodes" in rollpack("eval", run, "eval.episodes=7")
+    assert "over 7 episodes" in rollpack("eval", run, "eval.episodes=7", "eval.device=learner")
     process.terminate()
     rollpack.finish(process)
 

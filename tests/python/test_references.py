@@ -94,3 +94,22 @@ def test_openspiel_gives_a_trained_policy_the_same_exploitability(
     rollpack("eval", run, "--json", "again.json")
     again = json.loads((run.parent / "again.json").read_text())
     assert again["exploitability"] == pytest.approx(result["exploitability"], abs=1e-6)
+
+
+def test_a_bfloat16_policy_loads_with_its_precision(rollpack, run):
+    spiel = Spiel("kuhn")
+    rollpack(
+        "train",
+        "kuhn",
+        "run.steps=1e5",
+        "model.precision=bf16",
+        "regret.average_rate=1",
+        "learner.device=cpu",
+        "--out",
+        run,
+    )
+    probabilities = load_policy(run)(spiel.obs, spiel.mask).numpy()
+    assert summary(run)["exploitability"] < 0.4, "uniform play scores 0.458"
+    assert spiel.exploitability(probabilities) == pytest.approx(
+        summary(run)["exploitability"], abs=1e-6
+    )

@@ -63,5 +63,14 @@ TEST(Limiter, CloseEndsAnAddThatWaits) {
   EXPECT_TRUE(absl::IsOutOfRange(added.get()));
 }
 
+TEST(Limiter, CanBeReplacedByAValidOne) {
+  const auto buffer = MakeBuffer({.capacity = 64, .limiter = RateLimit{1, 1, 1}});
+  Must(Add(*buffer, {{1}, {2}}));
+  EXPECT_TRUE(Fails(buffer->SetLimiter(RateLimit{1, 65, 9}), "min_size"));
+  EXPECT_TRUE(absl::IsDeadlineExceeded(Add(*buffer, {{3}})));
+  Must(buffer->SetLimiter(RateLimit{1, 1, 2}));
+  Must(Add(*buffer, {{3}}));
+}
+
 }  // namespace
 }  // namespace rollpack

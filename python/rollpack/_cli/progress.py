@@ -55,7 +55,9 @@ def describe_summary(folder: Path) -> str:
         line += f", {score}"
     if summary["status"] == "interrupted":
         line += "; add --resume to the command, with --out, to continue"
-    if not summary["steps"] or "bottleneck" not in summary:
+    elif summary["steps"] and not summary["batches"]:
+        line += "; nothing was trained, as the buffer never reached dqn.min_size"
+    if not summary["batches"] or "bottleneck" not in summary:
         return f"{line} ({folder})"
     time, limit = summary["time"], summary["bottleneck"]
     parts = ("training", "waiting", "inference", "gather")
@@ -78,7 +80,8 @@ class Display:
         *lines, self._unfinished = (self._unfinished + self.file.read()).split(b"\n")
         for line in lines:
             metrics = json.loads(line)
-            self.show(metrics)
+            if metrics["steps_per_second"] is not None:  # The last score's line covers no time.
+                self.show(metrics)
             if score := describe_score(metrics):
                 self.say(f"evaluation at {metrics['eval_steps']:,} steps: {score}")
 

@@ -55,6 +55,9 @@ class ReplayBuffer {
   absl::Status SetFields(Spec spec, const Rows* first = nullptr);
   absl::Status SetFields(Spec spec, const DeviceRows& first);
 
+  // Replaces the limiter. The counts that it decides from stay.
+  absl::Status SetLimiter(const std::optional<RateLimit>& limit);
+
   // Stores all the rows or none. The caller's memory is free again on return. Waits for a full
   // queue or for the limiter. `ids` is empty, or receives an id for each row.
   absl::Status Add(const Rows& rows, Timeout timeout = {}, std::span<int64_t> ids = {});

@@ -1,9 +1,11 @@
 // Expected values are worked out by hand from the definitions.
 
 #include <cmath>
+#include <fstream>
 #include <numbers>
 
 #include <ATen/ops/tensor.h>
+#include <nlohmann/json.hpp>
 #include <torch/csrc/autograd/autograd.h>
 
 #include "learner/dqn.h"
@@ -189,6 +191,24 @@ TEST(Model, TheImageStacksHaveTheirKnownSizes) {
             592 + 4 * 2320 + 4640 + 9 * 9248 + (32 * 11 * 11 + 1) * 512 + 513 * 6);
   EXPECT_TRUE(Fails(create("nature", {"obs", {84, 84, 4}, DType::kUint8}), "at least 36 by 36"));
   EXPECT_TRUE(Fails(create("impala", {"obs", {4}}), "but obs is float32[4]"));
+}
+
+// The expected outputs are those of rollpack.load_policy's modules, which tests/python holds to
+// them.
+TEST(Network, TheImageStacksComputeWhatPyTorchsModulesDo) {
+  const auto golden = nlohmann::json::parse(std::ifstream(ROLLPACK_GOLDEN "/image-outputs.json"));
+  for (const char* stack : {"nature", "impala"}) {
+    const Model model =
+        Must(Model::Create("policy", {"obs", {2, 40, 40}, DType::kUint8},
+                           {.hidden = {64}, .activation = "relu", .type = stack}, 3, 1));
+    List weights(model.size());
+    for (int64_t i = 0; i < model.size(); ++i)
+      weights[i] = static_cast<float>(i * i % 101 - 50) / 600;
+    List image(3200);
+    for (size_t i = 0; i < image.size(); ++i) image[i] = static_cast<float>(i * 7 % 256);
+    ExpectNear(Network(model, Of(weights), false).Forward(Of(image).view({1, 2, 40, 40})),
+               golden.at(stack));
+  }
 }
 
 TEST(Standardize, CountsOnlyWeightedSteps) {
