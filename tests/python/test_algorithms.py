@@ -19,8 +19,15 @@ CATCH = (
 
 
 def test_dqn_learns_within_its_limiter_and_resumes_with_its_buffer(rollpack, run, device):
-    common = ("cartpole-dqn", f"learner.device={device}", "--out", run, "--resume")
-    rollpack("train", *common, "run.steps=1e5")
+    common = (
+        "cartpole-dqn",
+        "dqn.capacity=5e5",
+        f"learner.device={device}",
+        "--out",
+        run,
+        "--resume",
+    )
+    rollpack("train", *common)
     before = summary(run)
     assert before["eval_return"] > 150, "random play lasts about 22 steps"
     assert before["batches"] * 256 / (before["steps"] - 5000) == pytest.approx(8, rel=0.02)
@@ -67,10 +74,10 @@ def test_dqn_explores_only_among_legal_actions(rollpack, run):
 
 
 def test_a_pendulum_policy_carries_its_normalisation_into_gymnasium(rollpack, run, device):
-    rollpack("train", "pendulum", "run.steps=3e5", f"learner.device={device}", "--out", run)
+    rollpack("train", "pendulum", "run.steps=6e5", f"learner.device={device}", "--out", run)
     assert summary(run)["eval_return"] > -500, "random play scores about -1200"
     policy = load_policy(run)
-    assert policy.layers[0].count == 3e5
+    assert policy.layers[0].count == 6e5
     assert policy.layers[0].variance[2] > 2, "the speed ranges from -8 to 8"
     assert b"reward.0.variance" in (run / "policy.safetensors").read_bytes()
     env, total = pytest.importorskip("gymnasium").make("Pendulum-v1"), 0
