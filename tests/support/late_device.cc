@@ -1,5 +1,6 @@
 #include "tests/support/late_device.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
@@ -14,7 +15,7 @@ namespace {
 
 // On the heap, where AddressSanitizer sees a late use.
 Memory Filled(int64_t bytes, std::byte value) {
-  auto memory = std::make_shared<std::vector<std::byte>>(bytes, value);
+  auto memory = std::make_shared<std::vector<std::byte>>(std::max<int64_t>(bytes, 1), value);
   return {memory, memory->data()};
 }
 
