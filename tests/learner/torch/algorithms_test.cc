@@ -119,7 +119,8 @@ TEST_P(AlgorithmTest, DqnExploresAtEachStreamsOwnRateAndIsEvaluatedGreedily) {
 TEST_P(AlgorithmTest, RegretShipsAMovingAverageAndResumesExactly) {
   MakeItAGame();
   const std::vector<std::string> regret = {"learner.algorithm=regret", "learner.epochs=1",
-                                           "regret.average_rate=0.25", "learner.batch_size=50"};
+                                           "regret.average_rate=0.25", "learner.batch_size=50",
+                                           "actors.envs=5"};
   const auto unbroken = Trained(regret, 3);
   const Arrays before = Save(*unbroken);
   Continue(*unbroken, 3, 4);
@@ -138,7 +139,8 @@ TEST_P(AlgorithmTest, RegretShipsAMovingAverageAndResumesExactly) {
 
 TEST_P(AlgorithmTest, RegretLeavesAnEpisodeOutOnlyWhole) {
   MakeItAGame();
-  const auto regret = NewLearner({"learner.algorithm=regret", "learner.batch_size=50"});
+  const auto regret =
+      NewLearner({"learner.algorithm=regret", "learner.batch_size=50", "actors.envs=5"});
   const Block steps = Steps(1);
   AsTensor(steps, "policy_version").fill_(1)[4].zero_();
   const Learner::Outcome outcome =
