@@ -2,45 +2,52 @@
 #ifndef ROLLPACK_ACTORS_ENV_GROUP_H_
 #define ROLLPACK_ACTORS_ENV_GROUP_H_
 
+#include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <memory>
-#include <span>
+#include <string>
 #include <vector>
 
-#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
-#include "actors/action_reader.h"
-#include "actors/registry.h"
+#include "rollpack/environment.h"
 #include "schema/messages.h"
 
 namespace rollpack {
 
-// Each environment writes its observation straight into its packed row. One whose episode ends is
-// reset in the same step, after its final observation has been kept.
+// Starts with every environment reset, and resets those whose episodes end.
 class EnvGroup {
  public:
-  EnvGroup(uint32_t index, int64_t size, const EnvironmentFactory& factory, uint64_t seed);
+  virtual ~EnvGroup() = default;
 
-  int64_t size() const { return std::ssize(envs_); }
-  // What to send next. Valid until Step.
-  Act act() const;
-  // `reply` has been checked against the group.
-  absl::Status Step(const Actions& reply);
+  virtual int64_t size() const = 0;
+  // What to send next, apart from its group and sequence. Valid until Step.
+  virtual Act act() const = 0;
+
+  // `reply` has been checked against the group. Continuous values are clipped to their bounds.
+  absl::Status Step(const Actions& reply, const EnvSpec& spec) {
+    clipped_.resize(reply.values.size());
+    for (size_t i = 0; i < clipped_.size() && spec.is_continuous(); ++i) {
+      clipped_[i] =
+          std::clamp(reply.values[i], spec.low[i % spec.actions], spec.high[i % spec.actions]);
+    }
+    return spec.is_continuous() ? Apply({}, clipped_) : Apply(reply.actions, {});
+  }
 
  private:
-  std::span<uint8_t> Row(int64_t env);
+  // One of the two is empty.
+  virtual absl::Status Apply(std::span<const int64_t> choices, std::span<const float> values) = 0;
 
-  uint32_t index_;
-  uint64_t sequence_ = 0;
-  Environment::Random random_;
-  std::vector<std::unique_ptr<Environment>> envs_;
-  ActionReader actions_;
-  int64_t row_bytes_ = 0;
-  std::vector<uint8_t> observations_;
-  std::vector<uint8_t> final_observations_;
-  std::vector<float> rewards_;
-  std::vector<uint8_t> terminated_;
-  std::vector<uint8_t> truncated_;
+  std::vector<float> clipped_;
+};
+
+// One kind of environment.
+struct EnvSource {
+  EnvSpec spec;
+  // A group may be larger than `size`, if its environments only come in larger lots.
+  std::function<absl::StatusOr<std::unique_ptr<EnvGroup>>(int64_t size, uint64_t seed)> make;
+  EnvironmentFactory single = nullptr;  // If it is written in C++.
 };
 
 }  // namespace rollpack

@@ -3,90 +3,77 @@
 #include <algorithm>
 #include <utility>
 
-#include "actors/action_reader.h"
 #include "actors/exploitability.h"
-#include "actors/session.h"
+#include "schema/checks.h"
+#include "schema/episode_sums.h"
 #include "schema/status.h"
+#include "service/policy_session.h"
 
 namespace rollpack {
 namespace {
 
-// Every episode that starts is played to its end. The first ones to end would favour short ones.
-absl::StatusOr<Report> Play(Session& session, int64_t episodes) {
-  struct Table {
-    std::unique_ptr<Environment> env;
-    double total_reward = 0;
-    int64_t length = 0;
-  };
-  Environment::Random random(session.welcome.seed);
-  std::vector<Table> tables(std::min<int64_t>(episodes, session.welcome.envs));
-  for (Table& table : tables) (table.env = session.factory())->Reset(random);
-  int64_t unstarted = episodes - std::ssize(tables);
-
-  const Spec& spec = session.spec.observation;
-  const std::optional<size_t> player = spec.Find(fields::kPlayer);
-  ActionReader actions(session.spec);
-  std::vector<uint8_t> rows;
+// Each environment plays a fixed share. Taking the first episodes to end would favour short ones.
+absl::StatusOr<Report> Play(PolicySession& session, const EnvSource& source, int64_t episodes) {
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<EnvGroup> envs,
+      source.make(std::min<int64_t>(episodes, session.group_sizes.front()), session.welcome.seed));
+  std::vector<int64_t> left(envs->size(), episodes / envs->size());
+  std::fill_n(left.begin(), episodes % envs->size(), left.front() + 1);
+  EpisodeSums sums;
   Report report;
-  while (!tables.empty()) {
-    rows.resize(tables.size() * spec.row_bytes());
-    const auto row = [&](size_t i) {
-      return std::span(rows).subspan(i * spec.row_bytes(), spec.row_bytes());
-    };
-    for (size_t i = 0; i < tables.size(); ++i) tables[i].env->Observe(row(i));
-    ASSIGN_OR_RETURN(const Actions reply, session.Query(rows));
-    for (int64_t i = 0; i < std::ssize(tables); ++i) {
-      Table& table = tables[i];
-      const absl::StatusOr<Environment::Outcome> outcome =
-          table.env->Step(actions.Read(reply, i), random);
-      if (!outcome.ok()) return absl::InternalError(outcome.status().message());
-      const bool second_moved = player && row(i)[spec.offset(*player)] != 0;
-      table.total_reward += second_moved ? -outcome->reward : outcome->reward;
-      ++table.length;
-      if (!outcome->terminated && !outcome->truncated) continue;
-      report.returns.push_back(std::exchange(table.total_reward, 0));
-      report.lengths.push_back(std::exchange(table.length, 0));
-      if (unstarted-- > 0) {
-        table.env->Reset(random);
-      } else {
-        table.env.reset();
-      }
-    }
-    std::erase_if(tables, [](const Table& table) { return table.env == nullptr; });
+  for (uint64_t sequence = 0;; ++sequence) {
+    Act act = envs->act();
+    act.sequence = sequence;
+    const absl::Status checked = CheckAct(act, session.spec, envs->size());
+    if (!checked.ok()) return absl::InternalError(checked.message());
+    sums.Follow(session.spec.observation, act, [&](int64_t env, const Episode& episode) {
+      if (left[env]-- <= 0) return;
+      report.returns.push_back(episode.total_reward);
+      report.lengths.push_back(episode.length);
+    });
+    if (std::ssize(report.returns) == episodes) return report;
+    ASSIGN_OR_RETURN(const Actions reply, session.Query(act.observations));
+    RETURN_IF_ERROR(envs->Step(reply, session.spec));
   }
-  return report;
 }
 
-absl::StatusOr<Report> Solve(Session& session, const Game& game) {
+absl::StatusOr<Report> Solve(PolicySession& session, const Game& game) {
   ASSIGN_OR_RETURN(const GameTree tree, GameTree::Walk(game));
   const size_t most = session.welcome.envs * session.spec.observation.row_bytes();
   std::vector<float> policy;
   for (std::span<const uint8_t> rest = tree.observations(); !rest.empty();) {
     const std::span<const uint8_t> rows = rest.first(std::min(most, rest.size()));
     ASSIGN_OR_RETURN(const Actions reply, session.Query(rows));
+    if (reply.action_probs.empty()) return absl::InternalError("the policy gave no probabilities");
     policy.insert(policy.end(), reply.action_probs.begin(), reply.action_probs.end());
     rest = rest.subspan(rows.size());
   }
   return Report{.exploitability = tree.Exploitability(policy)};
 }
 
-absl::Status EvaluateAndReport(const ActorOptions& options, const Evaluate& request,
-                               std::stop_token stop) {
-  ASSIGN_OR_RETURN(Session session, Session::Open(options, Hello{request.number}, std::move(stop)));
-  const std::unique_ptr<Environment> env = session.factory();
+absl::Status EvaluateAndReport(const Endpoint& endpoint, const EnvFinder& find,
+                               const Evaluate& request, std::stop_token stop) {
+  ASSIGN_OR_RETURN(PolicySession session,
+                   PolicySession::Open(endpoint, Hello{request.number}, std::move(stop)));
+  ASSIGN_OR_RETURN(const EnvSource source, find(session.welcome));
+  RETURN_IF_ERROR(session.Declare(source.spec));
+  const std::unique_ptr<Environment> env = source.single ? source.single() : nullptr;
   const auto* const game = dynamic_cast<const Game*>(env.get());
-  ASSIGN_OR_RETURN(const Report report,
-                   game != nullptr ? Solve(session, *game) : Play(session, request.episodes));
+  ASSIGN_OR_RETURN(const Report report, game != nullptr ? Solve(session, *game)
+                                                        : Play(session, source, request.episodes));
   session.client->Send(report);
   return session.client->Receive<Goodbye>().status();
 }
 
 }  // namespace
 
-absl::Status RunEvaluation(const ActorOptions& options, const Evaluate& request,
+absl::Status RunEvaluation(const Endpoint& endpoint, const EnvFinder& find, const Evaluate& request,
                            std::stop_token stop) {
-  const absl::Status ended = EvaluateAndReport(options, request, std::move(stop));
-  return absl::IsCancelled(ended) || absl::IsAborted(ended) ? absl::OkStatus() : ended;
+  const absl::Status ended = EvaluateAndReport(endpoint, find, request, std::move(stop));
+  // What becomes of the learner is for the actor's own session to find out.
+  const bool is_over = absl::IsCancelled(ended) || absl::IsAborted(ended) ||
+                       absl::IsOutOfRange(ended) || absl::IsUnavailable(ended);
+  return is_over ? absl::OkStatus() : ended;
 }
 
 }  // namespace rollpack

@@ -6,14 +6,14 @@
 
 #include <absl/status/status.h>
 
-#include "actors/actor.h"
+#include "actors/actor_loop.h"
 #include "schema/messages.h"
 
 namespace rollpack {
 
 // In a session of its own, by queries, which are never trained on. A Game gets its exploitability,
 // and any other environment is played. Returns OK too if the learner no longer wants the result.
-absl::Status RunEvaluation(const ActorOptions& options, const Evaluate& request,
+absl::Status RunEvaluation(const Endpoint& endpoint, const EnvFinder& find, const Evaluate& request,
                            std::stop_token stop);
 
 }  // namespace rollpack

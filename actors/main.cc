@@ -1,17 +1,18 @@
-// The program behind `rollpack actor`, which checks the arguments that users type.
-//   rollpack-actor ADDRESS secure|insecure [env.KEY=VALUE ...]
-//   rollpack-actor --check ENV_TOML
+// rollpack-actor PYTHON ARGUMENT ...
+// The arguments are those of RunActorProgram. If the environment turns out to be written in Python,
+// the process becomes that Python, which runs the same program. Other actors stay a tenth as large.
 
-#include "actors/actor.h"
-#include "actors/registry.h"
-#include "schema/exit_status.h"
+#include <unistd.h>
+
+#include "actors/program.h"
+#include "schema/status.h"
 
 int main(int argc, char** argv) {
-  return rollpack::RunProgram(argc, argv, [](const std::vector<std::string>& arguments) {
-    if (arguments.size() < 2) return rollpack::Invalid("start this program with `rollpack actor`");
-    if (arguments[0] == "--check") return rollpack::FindEnvironment(arguments[1]).status();
-    return rollpack::RunActor({.address = arguments[0],
-                               .insecure = arguments[1] == "insecure",
-                               .overrides = {arguments.begin() + 2, arguments.end()}});
-  });
+  const auto become_python = [&](const rollpack::EnvRequest& /*request*/, bool /*flat*/) {
+    std::vector<const char*> command = {argv[1], "-P", "-u", "-m", "rollpack._envs"};
+    command.insert(command.end(), argv + 2, argv + argc + 1);
+    execv(argv[1], const_cast<char**>(command.data()));
+    return rollpack::SystemError(std::string("cannot start ") + argv[1]);
+  };
+  return rollpack::RunActorProgram({argv + std::min(argc, 2), argv + argc}, become_python);
 }

@@ -94,27 +94,31 @@ std::vector<std::string> EnvironmentNames() {
   return names;
 }
 
-absl::Status CheckOverrides(const std::vector<std::string>& overrides) {
-  toml::table unused;
-  return ApplyOverrides(overrides, unused);
-}
-
-absl::StatusOr<EnvironmentFactory> FindEnvironment(const std::string& env,
-                                                   const std::vector<std::string>& overrides) {
+absl::StatusOr<EnvRequest> ReadEnvRequest(const std::string& env,
+                                          const std::vector<std::string>& overrides) {
   ASSIGN_OR_RETURN(toml::table table, ParseToml(env, "[env]"));
   RETURN_IF_ERROR(ApplyOverrides(overrides, table));
-  std::string name;
-  toml::table arguments;
-  for (const auto& [key, value] : table) {
+  toml::table own;
+  RETURN_IF_ERROR(ApplyOverrides(overrides, own));
+  EnvRequest request = {.name = {}, .kwargs = {}, .is_own_choice = own.contains("name")};
+  for (auto&& [key, value] : table) {
     if (key == "name") {
-      ASSIGN_OR_RETURN(name, ReadString("env.name", value));
+      ASSIGN_OR_RETURN(request.name, ReadString("env.name", value));
     } else if (key == "kwargs") {
       if (!value.is_table()) return WrongType("env.kwargs", value, "a table");
-      arguments = *value.as_table();
+      value.as_table()->is_inline(false);
+      request.kwargs = FormatToml(value);
     } else {
       return UnknownKey("env." + std::string(key.str()), {"env.name", "env.kwargs"});
     }
   }
+  return request;
+}
+
+absl::StatusOr<EnvironmentFactory> FindEnvironment(const EnvRequest& request) {
+  const std::string& name = request.name;
+  if (name.empty()) return Invalid("env.name is missing; add env.name=NAME to this command");
+  ASSIGN_OR_RETURN(toml::table arguments, ParseToml(request.kwargs, "env.kwargs"));
   for (const Entry& entry : kEnvironments) {
     if (name != entry.name) continue;
     Kwargs kwargs(std::move(arguments));
@@ -123,7 +127,8 @@ absl::StatusOr<EnvironmentFactory> FindEnvironment(const std::string& env,
     return factory;
   }
   return Invalid("env.name: unknown environment ", Quote(name), "; ",
-                 Suggest(name, EnvironmentNames()));
+                 Suggest(name, EnvironmentNames()),
+                 " (others are gym:ID, spiel:GAME and py:MODULE:FACTORY)");
 }
 
 }  // namespace rollpack

@@ -2,8 +2,6 @@
 #ifndef ROLLPACK_ACTORS_REGISTRY_H_
 #define ROLLPACK_ACTORS_REGISTRY_H_
 
-#include <functional>
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,16 +11,21 @@
 
 namespace rollpack {
 
-using EnvironmentFactory = std::function<std::unique_ptr<Environment>()>;
+// A run's [env] table.
+struct EnvRequest {
+  std::string name;
+  std::string kwargs;          // As TOML.
+  bool is_own_choice = false;  // Whether the name is from this process's command line.
+
+  bool is_python() const { return name.find(':') != std::string::npos; }
+};
+
+// `env` is the table as TOML, and `overrides` are "env.KEY=VALUE".
+absl::StatusOr<EnvRequest> ReadEnvRequest(const std::string& env,
+                                          const std::vector<std::string>& overrides);
 
 std::vector<std::string> EnvironmentNames();
-
-// What can be said of overrides before the table that they change is known.
-absl::Status CheckOverrides(const std::vector<std::string>& overrides);
-
-// `env` is a run's [env] table as TOML, and `overrides` are "env.KEY=VALUE".
-absl::StatusOr<EnvironmentFactory> FindEnvironment(const std::string& env,
-                                                   const std::vector<std::string>& overrides = {});
+absl::StatusOr<EnvironmentFactory> FindEnvironment(const EnvRequest& request);
 
 }  // namespace rollpack
 

@@ -19,8 +19,7 @@ absl::StatusOr<GpuCalls> GpuCalls::Create(const std::shared_ptr<Device>& device)
   calls.is_gpu_ = device->name().starts_with("cuda:");
 #ifdef ROLLPACK_WITH_CUDA
   if (calls.is_gpu_) {
-    const int index = std::stoi(device->name().substr(std::strlen("cuda:")));
-    RETURN_IF_ERROR(CheckCuda(cudaSetDevice(index), "cudaSetDevice"));
+    RETURN_IF_ERROR(CheckCuda(cudaSetDevice(device->index()), "cudaSetDevice"));
   }
 #endif
   ASSIGN_OR_RETURN(calls.stream_, device->CreateStream(Device::Priority::kNormal));

@@ -2,7 +2,20 @@
 
 find_package(Threads REQUIRED)
 find_package(absl REQUIRED)
-find_path(xxHash_INCLUDE_DIR xxhash.h REQUIRED) # Used as a header alone.
+
+# Under add_subdirectory each library is there if what it needs is, and the programs are not.
+set(need QUIET)
+if(PROJECT_IS_TOP_LEVEL)
+  set(need REQUIRED)
+endif()
+
+find_path(xxHash_INCLUDE_DIR xxhash.h) # Used as a header alone.
+set(ROLLPACK_WITH_REPLAY ${xxHash_INCLUDE_DIR})
+if(NOT ROLLPACK_WITH_REPLAY AND PROJECT_IS_TOP_LEVEL)
+  message(FATAL_ERROR "rollpack needs xxhash.h")
+elseif(NOT ROLLPACK_WITH_REPLAY)
+  message(STATUS "rollpack: no rollpack::replay, which needs xxHash")
+endif()
 
 if(ROLLPACK_CUDA STREQUAL "AUTO")
   find_package(CUDAToolkit 13 QUIET)
@@ -21,16 +34,21 @@ if(ROLLPACK_REPLAY_ONLY)
   return()
 endif()
 
-find_package(FlatBuffers REQUIRED NAMES FlatBuffers flatbuffers Flatbuffers)
+list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
+find_package(FlatBuffers ${need} NAMES FlatBuffers flatbuffers Flatbuffers)
+find_package(ZeroMQ ${need} MODULE)
+if(FlatBuffers_FOUND AND ZeroMQ_FOUND)
+  set(ROLLPACK_WITH_ACTOR ON)
+else()
+  message(STATUS "rollpack: no rollpack::actor, which needs FlatBuffers, ZeroMQ and cppzmq")
+endif()
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+set(ROLLPACK_WITH_PROGRAMS ON)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
-
-# Not every system has a CMake package for ZeroMQ.
-find_path(ZeroMQ_INCLUDE_DIR zmq.hpp REQUIRED)
-find_library(ZeroMQ_LIBRARY zmq REQUIRED)
-add_library(ZeroMQ::ZeroMQ UNKNOWN IMPORTED)
-set_target_properties(ZeroMQ::ZeroMQ PROPERTIES
-  IMPORTED_LOCATION ${ZeroMQ_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${ZeroMQ_INCLUDE_DIR})
 
 if(ROLLPACK_LEARNER)
   include(${CMAKE_CURRENT_LIST_DIR}/LibTorch.cmake)

@@ -1,13 +1,23 @@
-# What `cmake --install` gives to other projects: find_package(rollpack) and rollpack::replay.
+# What `cmake --install` gives to other projects: find_package(rollpack), and its two libraries.
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/rollpack)
-install(TARGETS rollpack_schema rollpack_replay EXPORT rollpack
-  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY schema/include/ replay/include/ TYPE INCLUDE)
-install(EXPORT rollpack NAMESPACE rollpack:: FILE rollpackTargets.cmake DESTINATION ${package_dir})
+
+# Each part has a file of its own, so that it can be used without what the others need.
+function(rollpack_export part headers)
+  install(TARGETS ${ARGN} EXPORT ${part} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(DIRECTORY ${headers}/include/ TYPE INCLUDE)
+  install(EXPORT ${part} NAMESPACE rollpack:: DESTINATION ${package_dir})
+endfunction()
+
+rollpack_export(schema schema rollpack_schema)
+rollpack_export(replay replay rollpack_replay)
+if(ROLLPACK_WITH_ACTOR)
+  rollpack_export(actor actors rollpack_actor rollpack_client rollpack_codec)
+  install(FILES cmake/FindZeroMQ.cmake DESTINATION ${package_dir})
+endif()
 
 configure_file(cmake/rollpackConfig.cmake.in rollpackConfig.cmake @ONLY)
 write_basic_package_version_file(rollpackConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

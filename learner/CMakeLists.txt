@@ -5,7 +5,7 @@ rollpack_library(run
   PUBLIC rollpack::server absl::function_ref
   PRIVATE rollpack::settings absl::str_format absl::time nlohmann_json::nlohmann_json)
 target_include_directories(rollpack_run SYSTEM PRIVATE ${xxHash_INCLUDE_DIR})
-rollpack_program(config SOURCES config_main.cc LINK rollpack::run nlohmann_json::nlohmann_json)
+rollpack_program(config SOURCES config_main.cc LINK rollpack::run rollpack::settings nlohmann_json::nlohmann_json)
 
 if(NOT ROLLPACK_LEARNER)
   return()

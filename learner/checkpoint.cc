@@ -22,6 +22,7 @@ json ToJson(const EnvSpec& env) {
   }
   json saved = {
       {"observation", fields}, {"actions", env.actions}, {"longest_episode", env.longest_episode}};
+  if (!env.layout.empty()) saved["layout"] = env.layout;
   if (!env.is_continuous()) return saved;
   // JSON has no infinity, so null stands for no bound.
   saved.update({{"low", env.low}, {"high", env.high}});
@@ -39,6 +40,7 @@ absl::StatusOr<EnvSpec> EnvSpecFrom(const json& saved) {
   ASSIGN_OR_RETURN(env.observation, Spec::Create(std::move(fields)));
   env.actions = saved.at("actions");
   env.longest_episode = saved.value("longest_episode", int64_t{0});
+  env.layout = saved.value("layout", "");
   for (const json& low : saved.value("low", json::array()))
     env.low.push_back(low.is_null() ? -INFINITY : low.get<float>());
   for (const json& high : saved.value("high", json::array()))

@@ -1,17 +1,12 @@
 #include "learner/config.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <limits>
 #include <set>
 #include <utility>
-#include <variant>
 
-#include <absl/strings/str_join.h>
-
+#include "schema/keys.h"
 #include "schema/messages.h"
-#include "schema/settings.h"
 #include "schema/status.h"
 #include "service/server_options.h"
 
@@ -21,85 +16,11 @@ namespace {
 constexpr int64_t kMaxBatchSteps = int64_t{1} << 24;  // float32 counts exactly up to here.
 constexpr int64_t kLargest = std::numeric_limits<int64_t>::max();
 
-// Each kind of key reads a TOML node into its member of Config, and writes it as TOML. A member
-// that is out of its range stands for "not set", and is not written.
-struct Integer {
-  int64_t* value;
-  int64_t least;
-  int64_t most;
-
-  absl::Status Read(const std::string& key, const toml::node& node) const {
-    ASSIGN_OR_RETURN(*value, ReadInteger(key, node, least, most));
-    return absl::OkStatus();
-  }
-  std::string Write() const { return *value < least ? "" : absl::StrCat(*value); }
-};
-
-struct Real {
-  double* value;
-  double least;
-  double most;
-
-  absl::Status Read(const std::string& key, const toml::node& node) const {
-    ASSIGN_OR_RETURN(*value, ReadReal(key, node, least, most));
-    return absl::OkStatus();
-  }
-  // The shortest text that reads back exactly, where toml++ would write 0.98999999999999999.
-  std::string Write() const {
-    if (*value < least) return "";
-    std::array<char, 32> text{};
-    return {text.data(), std::to_chars(text.begin(), text.end(), *value).ptr};
-  }
-};
-
-struct Flag {
-  bool* value;
-
-  absl::Status Read(const std::string& key, const toml::node& node) const {
-    ASSIGN_OR_RETURN(*value, ReadBool(key, node));
-    return absl::OkStatus();
-  }
-  std::string Write() const { return *value ? "true" : "false"; }
-};
-
-struct Text {
-  std::string* value;
-  std::vector<std::string> choices;  // Any text, if empty.
-
-  absl::Status Read(const std::string& key, const toml::node& node) const {
-    ASSIGN_OR_RETURN(*value, ReadString(key, node));
-    if (choices.empty() || std::ranges::count(choices, *value) > 0) return absl::OkStatus();
-    return Invalid(key, ": unknown value ", Quote(*value), "; ", Suggest(*value, choices));
-  }
-  std::string Write() const { return FormatToml(toml::value(*value)); }
-};
-
-struct Sizes {
-  std::vector<int64_t>* value;
-
-  absl::Status Read(const std::string& key, const toml::node& node) const {
-    if (!node.is_array() || node.as_array()->size() > 64) {
-      return WrongType(key, node, "a list of up to 64 sizes, such as [64, 64]");
-    }
-    value->clear();
-    for (const toml::node& size : *node.as_array()) {
-      ASSIGN_OR_RETURN(value->emplace_back(), ReadInteger(key, size, 1, 1 << 16));
-    }
-    return absl::OkStatus();
-  }
-  std::string Write() const { return absl::StrCat("[", absl::StrJoin(*value, ", "), "]"); }
-};
-
-struct Key {
-  std::string section;
-  std::string name;
-  std::variant<Integer, Real, Flag, Text, Sizes> kind;
-
-  std::string path() const { return section + "." + name; }
-  std::string Write() const {
-    return std::visit([](const auto& own) { return own.Write(); }, kind);
-  }
-};
+using Flag = Key::Flag;
+using Integer = Key::Integer;
+using Real = Key::Real;
+using Sizes = Key::Sizes;
+using Text = Key::Text;
 
 std::vector<Key> KeysOf(Config& config) {
   auto& [run, env, actors, model, learner, ppo, dqn, regret, eval] = config;
@@ -111,6 +32,7 @@ std::vector<Key> KeysOf(Config& config) {
       {"run", "keep_checkpoints", Integer{&run.keep_checkpoints, 1, kLargest}},
       {"run", "trace", Flag{&run.trace}},
       {"env", "name", Text{&env.name, {}}},
+      {"env", "kwargs", Key::Table{}},
       {"actors", "count", Integer{&actors.count, 1, kMaxPeers}},
       {"actors", "envs", Integer{&actors.envs, 1, kMaxActorEnvs}},
       {"actors", "timeout_seconds", Real{&actors.timeout_seconds, 0.1, 1e6}},
@@ -160,35 +82,6 @@ std::vector<Key> KeysOf(Config& config) {
   };
 }
 
-// Reads every value under `node`, which is found at `path`.
-absl::Status ReadKeys(const std::vector<Key>& keys, const std::string& path,
-                      const toml::node& node) {
-  if (path == "env.kwargs") {
-    return node.is_table() ? absl::OkStatus() : WrongType(path, node, "a table");
-  }
-  const auto key = std::ranges::find(keys, path, &Key::path);
-  if (key != keys.end()) {
-    return std::visit([&](const auto& kind) { return kind.Read(path, node); }, key->kind);
-  }
-  const bool is_section = std::ranges::count(keys, path, &Key::section) > 0;
-  if (node.is_table() && (is_section || path.empty() || !node.as_table()->empty())) {
-    for (const auto& [name, child] : *node.as_table()) {
-      RETURN_IF_ERROR(
-          ReadKeys(keys, absl::StrCat(path, path.empty() ? "" : ".", std::string(name)), child));
-    }
-    return absl::OkStatus();
-  }
-  if (is_section) return WrongType(path, node, "a table");
-  // The right name in the wrong section, or in none, is the likeliest slip.
-  const auto namesake = std::ranges::find(keys, path.substr(path.rfind('.') + 1), &Key::name);
-  if (namesake != keys.end()) {
-    return Invalid(Printable(path), ": unknown key; did you mean ", namesake->path(), "?");
-  }
-  std::vector<std::string> known = {"env.kwargs"};
-  for (const Key& candidate : keys) known.push_back(candidate.path());
-  return UnknownKey(path, known);
-}
-
 absl::Status CheckTogether(const Config& config) {
   const Config::Learner& learner = config.learner;
   if (const int64_t steps = config.rollouts() * learner.rollout;
@@ -227,10 +120,8 @@ int64_t Config::rollouts() const {
 
 absl::StatusOr<Config> ParseConfig(const std::string& text, const std::string& source,
                                    const std::vector<std::string>& overrides) {
-  ASSIGN_OR_RETURN(toml::table table, ParseToml(text, source));
-  for (const std::string& assignment : overrides) RETURN_IF_ERROR(ApplyOverride(assignment, table));
   Config config;
-  RETURN_IF_ERROR(ReadKeys(KeysOf(config), "", table));
+  ASSIGN_OR_RETURN(toml::table table, ReadConfig(KeysOf(config), text, source, overrides));
   toml::table* const env = table["env"].as_table();
   if (env == nullptr || config.env.name.empty()) {
     return Invalid("env.name is missing; add name = \"cartpole\", or another, under [env]");

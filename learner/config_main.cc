@@ -1,6 +1,6 @@
 // Resolves a configuration for the launcher, without the time that LibTorch takes to load.
 //   rollpack-config FILE [KEY=VALUE ...]
-// Prints JSON: the resolved TOML, its [env] table, and the number of actors.
+// Prints JSON: the resolved TOML, its [env] table, env.name as TOML, and the number of actors.
 
 #include <cstdio>
 
@@ -9,6 +9,7 @@
 #include "learner/config.h"
 #include "schema/exit_status.h"
 #include "schema/files.h"
+#include "schema/settings.h"
 
 namespace rollpack {
 namespace {
@@ -21,8 +22,10 @@ absl::Status Resolve(const std::vector<std::string>& arguments) {
                                                     {arguments.begin() + 1, arguments.end()}));
   const std::string resolved = FormatConfig(config);
   RETURN_IF_ERROR(ParseConfig(resolved, "the configuration with its overrides").status());
-  const nlohmann::json answer = {
-      {"toml", resolved}, {"env", config.env.toml}, {"actors", config.actors.count}};
+  const nlohmann::json answer = {{"toml", resolved},
+                                 {"env", config.env.toml},
+                                 {"env_name", FormatToml(toml::value(config.env.name))},
+                                 {"actors", config.actors.count}};
   std::puts(answer.dump().c_str());
   return absl::OkStatus();
 }

@@ -1,26 +1,25 @@
 // The program behind `rollpack train`, `learner` and `eval`, which check what users type.
-//   rollpack-learner CONFIG_TOML FOLDER fresh|resume ADDRESS secure|insecure
+//   rollpack-learner CONFIG_TOML FOLDER fresh|resume ADDRESS SECURITY
 //   rollpack-learner --eval POLICY ADDRESS [KEY=VALUE ...]
 // Prints the bound address and the device, a line each, once actors may connect; --eval then prints
 // its result as JSON.
-// SIGHUP, SIGINT, SIGTERM and SIGUSR1 stop the run cleanly. SIGUSR2 says that its actors failed.
+// SIGHUP, SIGINT, SIGTERM and SIGUSR1 stop the run cleanly. After any but SIGINT the actors wait
+// for it to be resumed. SIGUSR2 says that its actors failed.
 
-#include <atomic>
 #include <csignal>
 #include <cstdio>
 
 #include "learner/evaluate_saved.h"
 #include "learner/run.h"
 #include "schema/exit_status.h"
+#include "service/process.h"
 
 namespace rollpack {
 namespace {
 
-std::atomic<int> received_signal = 0;
-
 absl::Status Interruption() {
   if (received_signal == 0) return absl::OkStatus();
-  if (received_signal == SIGUSR2) return absl::UnavailableError("every actor has failed");
+  if (received_signal == SIGUSR2) return absl::UnavailableError("the actors have failed");
   return absl::CancelledError("interrupted");
 }
 
@@ -33,12 +32,7 @@ absl::Status Learn(const std::vector<std::string>& arguments) {
   const bool evaluates = arguments.size() >= 3 && arguments[0] == "--eval";
   if (!evaluates && arguments.size() != 5)
     return Invalid("start this program with `rollpack train`");
-  for (const int stop : {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) {
-    std::signal(stop, [](int number) {
-      if (received_signal == 0) received_signal = number;
-    });
-  }
-  std::signal(SIGPIPE, SIG_IGN);  // The launcher may be gone, and the checkpoint still matters.
+  BecomeServerProcess();
   if (evaluates) {
     ASSIGN_OR_RETURN(const Evaluation result,
                      EvaluateSaved({arguments[1],
@@ -54,8 +48,9 @@ absl::Status Learn(const std::vector<std::string>& arguments) {
                      .folder = arguments[1],
                      .resume = arguments[2] == "resume",
                      .address = arguments[3],
-                     .insecure = arguments[4] == "insecure",
+                     .security = Security::Parse(arguments[4]),
                      .interruption = Interruption,
+                     .may_return = [] { return received_signal != SIGINT; },
                      .on_listening = Greet});
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "learner/json.h"
+#include "service/server_report.h"
 
 namespace rollpack {
 namespace {
@@ -86,7 +87,7 @@ void MetricsWindow::AddBatches(const Learner::Outcome& outcome, double learning_
 }
 
 std::string MetricsWindow::Close(const Progress& now, const ServerStats& server,
-                                 const std::vector<Episode>& episodes) {
+                                 const Latencies& latencies, const std::vector<Episode>& episodes) {
   const double done = FractionDone(limits_, now);
   const Episode sum = Sum(episodes);
   json line = now;
@@ -98,8 +99,7 @@ std::string MetricsWindow::Close(const Progress& now, const ServerStats& server,
   line["episode_return"] = Ratio(sum.total_reward, episodes.size());
   line["episode_length"] = Ratio(sum.length, episodes.size());
   line["lag"] = Ratio(total_lag_, steps_);
-  line["actors"] = server.actors;
-  line["refused_messages"] = server.refused_messages;
+  line.update(ServerReport(server, latencies));
   if (steps_ > 0) line["learning_rate"] = learning_rate_;
   for (const auto& [name, total] : loss_totals_) {
     line[name] = Ratio(total, batches_);

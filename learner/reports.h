@@ -13,8 +13,8 @@
 #include "learner/learner.h"
 #include "learner/progress.h"
 #include "learner/timeline.h"
-#include "schema/messages.h"
-#include "service/group.h"
+#include "schema/episode_sums.h"
+#include "service/latencies.h"
 #include "service/server_options.h"
 
 namespace rollpack {
@@ -39,7 +39,7 @@ class MetricsWindow {
   void AddEvaluation(Evaluation evaluation) { evaluation_ = std::move(evaluation); }
   double seconds(const Progress& now) const { return now.seconds - start_.seconds; }
   // Returns the line, and starts the next window.
-  std::string Close(const Progress& now, const ServerStats& server,
+  std::string Close(const Progress& now, const ServerStats& server, const Latencies& latencies,
                     const std::vector<Episode>& episodes);
 
  private:

@@ -40,7 +40,7 @@ class Run {
     }
     ServerOptions serving = ServerOptionsFor(config_, summary_.progress.batches);
     serving.address = options_.address;
-    serving.insecure = options_.insecure;
+    serving.security = options_.security;
     if (resumed_) serving.spec = resumed_->env;
     serving.log = [this](const std::string& line) {
       if (logging_) folder_.Log(line);
@@ -59,7 +59,7 @@ class Run {
     absl::Status status = TrainAndEvaluate();
     const bool interrupted = absl::IsCancelled(status);
     if (interrupted) status = absl::OkStatus();
-    server_->Stop(status);
+    server_->Stop(status, interrupted && options_.may_return());
     status.Update(timeline_.Finish());
     // A model or a batch that memory cannot hold is a mistake in the configuration.
     if (!trainer_ && (absl::IsResourceExhausted(status) || absl::IsInvalidArgument(status))) {

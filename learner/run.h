@@ -9,6 +9,7 @@
 #include <absl/status/status.h>
 
 #include "learner/config.h"
+#include "service/security.h"
 
 namespace rollpack {
 
@@ -17,9 +18,11 @@ struct RunOptions {
   std::filesystem::path folder;
   bool resume = false;
   std::string address;
-  bool insecure = false;
+  Security security;
   // Asked often. OK goes on, kCancelled stops the run cleanly, and any other error fails it.
   std::function<absl::Status()> interruption;
+  // Asked after a clean stop: whether actors should wait for the run to be resumed.
+  std::function<bool()> may_return;
   // Called once actors may connect.
   std::function<void(const std::string& address, const std::string& device)> on_listening;
 };

@@ -1,7 +1,5 @@
 #include "learner/run_folder.h"
 
-#include <sys/file.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -76,11 +74,7 @@ absl::StatusOr<RunFolder> RunFolder::Claim(fs::path path, bool resume) {
 
 absl::Status RunFolder::Lock() {
   if (lock_ != nullptr) return absl::OkStatus();
-  ASSIGN_OR_RETURN(lock_, OpenFile(path_, "r"));
-  // Some network file systems have no locks, and say so with another error.
-  if (flock(fileno(lock_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    return Invalid("the run folder ", Quote(path_.string()), " is in use by another learner");
-  }
+  ASSIGN_OR_RETURN(lock_, LockFolder(path_));
   return absl::OkStatus();
 }
 
@@ -110,12 +104,7 @@ absl::Status RunFolder::Begin(const Config& config, const std::string& address) 
   RETURN_IF_ERROR(Lock());
   std::error_code ignored;
   for (const fs::path& folder : {path_, path_ / kCheckpoints}) {
-    ASSIGN_OR_RETURN(
-        const auto leftovers, List(folder, [](const std::string& name) {
-          return name.ends_with(kPartialSuffix) &&
-                 (absl::StrContains(name, ".safetensors.") || name.starts_with("buffer.rpb."));
-        }));
-    for (const fs::path& leftover : leftovers) fs::remove(leftover, ignored);
+    for (const char* part : {".safetensors.", "buffer.rpb."}) RemovePartials(folder, part);
   }
   fs::remove(path_ / kSummary, ignored);  // It would speak for a run that has gone on.
   ASSIGN_OR_RETURN(log_, OpenFile(path_ / kLog, "a"));

@@ -32,8 +32,8 @@ ServerOptions ServerOptionsFor(const Config& config, int64_t batches) {
           .env = config.env.toml,
           .envs = config.actors.envs,
           .seed = SeedFor(config.run.seed, batches),
-          .peer_timeout = std::chrono::round<std::chrono::milliseconds>(
-              std::chrono::duration<double>(config.actors.timeout_seconds))};
+          .flat = true,
+          .peer_timeout = Milliseconds(config.actors.timeout_seconds)};
 }
 
 }  // namespace rollpack

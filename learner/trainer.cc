@@ -32,9 +32,7 @@ Trainer::Trainer(const RunParts& parts, const Progress& start)
 
 void Trainer::Tick() {
   own_.seconds = start_.seconds + std::chrono::duration<double>(Clock::now() - began_).count();
-  // With replay, a step has entered training once it can be drawn.
-  if (!parts_.plan.is_queue())
-    own_.ledger.trained = start_.ledger.trained + parts_.server.stats().ledger.stored;
+  if (!parts_.plan.is_queue()) own_.ledger.trained = progress().ledger.trained;
 }
 
 Progress Trainer::progress() const {
@@ -49,6 +47,7 @@ Progress Trainer::progress() const {
   const ServerLedger server = parts_.server.stats().ledger;
   now.ledger.received += server.received;
   now.ledger.stored += server.stored;
+  // With replay, a step has entered training once it can be drawn.
   if (!parts_.plan.is_queue()) now.ledger.trained = now.ledger.stored;
   for (const auto& [reason, steps] : server.discarded) Count(now.ledger.discarded, reason, steps);
   return now;
@@ -66,7 +65,7 @@ absl::Status Trainer::Train(const std::function<bool()>& stop) {
   RETURN_IF_ERROR(Publish());
   if (Policy* frozen = parts_.learner.frozen_policy())
     RETURN_IF_ERROR(parts_.server.StartEvaluator(*frozen));
-  RETURN_IF_ERROR(parts_.server.Start(parts_.buffer, parts_.learner.policy()));
+  parts_.server.Start(parts_.buffer, &parts_.learner.policy());
   Prefetcher batches(parts_.buffer, parts_.plan.windows, parts_.plan.is_queue() ? 1 : 2);
   absl::Status status = TrainBatches(batches, stop);
   if (status.ok()) status = Settle();
@@ -161,8 +160,9 @@ absl::Status Trainer::Record(Evaluation evaluation) {
 }
 
 absl::Status Trainer::WriteMetrics() {
-  return parts_.folder.AppendMetrics(
-      metrics_.Close(progress(), parts_.server.stats(), parts_.server.TakeEpisodes()));
+  return parts_.folder.AppendMetrics(metrics_.Close(progress(), parts_.server.stats(),
+                                                    parts_.server.TakeLatencies(),
+                                                    parts_.server.TakeEpisodes()));
 }
 
 absl::Status Trainer::SaveLastCheckpoint() {

@@ -4,6 +4,7 @@
 
 #include "replay/host_device.h"
 #include "replay/pages.h"
+#include "schema/block_layout.h"
 #include "schema/status.h"
 
 namespace rollpack {
@@ -22,10 +23,9 @@ absl::StatusOr<std::shared_ptr<const Block::Layout>> Block::LayOut(Spec spec, in
     RETURN_IF_ERROR(About(absl::StrCat("a block of ", rows, " rows"), CheckMemoryHolds(bytes)));
   }
   auto layout = std::make_shared<Layout>(Layout{std::move(spec), rows, std::move(device)});
-  for (const Field& field : layout->spec.fields()) {
-    layout->offsets.push_back(RoundUp(layout->bytes, kAlignment));
-    layout->bytes = layout->offsets.back() + rows * field.bytes();
-  }
+  static_assert(kAlignment == kBlockAlignment);
+  layout->offsets = BlockOffsets(layout->spec, rows);
+  layout->bytes = layout->offsets.back();
   return layout;
 }
 

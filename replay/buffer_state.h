@@ -13,6 +13,7 @@
 #include "replay/feed.h"
 #include "replay/inbox.h"
 #include "replay/rate_limiter.h"
+#include "replay/receipts.h"
 #include "replay/table.h"
 #include "rollpack/replay_buffer.h"
 
@@ -62,6 +63,7 @@ struct ReplayBuffer::State {
   ReplayOptions options;
   std::unique_ptr<BufferContents> owned;
   std::optional<RateLimiter> limiter;
+  Receipts receipts;
   std::condition_variable can_add;
   std::condition_variable can_sample;
   std::multiset<int64_t> waiting_sizes;  // Of the samples that wait now.

@@ -98,4 +98,10 @@ absl::StatusOr<std::shared_ptr<Device>> Device::Open(const std::string& name) {
   return gpu;
 }
 
+int Device::index() const {
+  const std::string own = name();
+  const size_t colon = own.find(':');
+  return colon == std::string::npos ? -1 : std::stoi(own.substr(colon + 1));
+}
+
 }  // namespace rollpack

@@ -89,9 +89,17 @@ absl::Status ReplayBuffer::Add(const Rows& rows, Timeout timeout, std::span<int6
   RETURN_IF_ERROR(state.TakeRefusal());
 
   std::unique_lock lock(state.mutex);
+  if (state.receipts.Has(rows.receipt)) return absl::OkStatus();
   RETURN_IF_ERROR(state.AwaitRoom(lock, rows.count, timeout));
+  if (state.receipts.Has(rows.receipt)) return absl::OkStatus();  // It came during the wait.
   state.Store(rows, stored, ids);
+  state.receipts.Note(rows.receipt);
   return absl::OkStatus();
+}
+
+void ReplayBuffer::ForgetWriter(uint64_t writer) {
+  const std::lock_guard lock(state_->mutex);
+  state_->receipts.Forget(writer);
 }
 
 void ReplayBuffer::CloseStream(int64_t stream) {
@@ -187,6 +195,7 @@ absl::Status ReplayBuffer::Save(const std::filesystem::path& path) const {
     ArchiveWriter out(file);
     SaveOptions(state_->options, out);
     if (state_->owned != nullptr) state_->owned->table->Save(out);
+    state_->receipts.Save(out);
     out.Seal();
   });
 }
@@ -204,6 +213,7 @@ absl::StatusOr<std::unique_ptr<ReplayBuffer>> ReplayBuffer::Load(const std::file
     options.gather_threads = gather_threads;
     ASSIGN_OR_RETURN(std::unique_ptr<ReplayBuffer> buffer, Create(std::move(options)));
     if (buffer->state_->owned != nullptr) buffer->state_->owned->table->Load(in);
+    buffer->state_->receipts.Load(in);
     if (!in.CheckSeal() || std::fgetc(file.get()) != EOF) return DamagedFile();
     return buffer;
   };

@@ -4,8 +4,10 @@
 #include <cmath>
 #include <cstring>
 #include <span>
+#include <tuple>
 #include <utility>
 
+#include "schema/block_layout.h"
 #include "schema/patterns.h"
 #include "schema/status.h"
 
@@ -87,7 +89,7 @@ absl::Status CheckRows(std::span<const uint8_t> rows, const Spec& spec, bool nee
 
 absl::Status CheckGroupFits(const EnvSpec& spec, int64_t envs) {
   constexpr int64_t kFraming = 1024;
-  const int64_t act = 2 * spec.observation.row_bytes() + 6;
+  const int64_t act = 2 * spec.observation.row_bytes() + 12;
   const int64_t reply = 2 * spec.actions * 4 + 8;
   const int64_t bytes = kFraming + envs * std::max(act, reply);
   if (bytes <= kMaxMessageBytes) return absl::OkStatus();
@@ -103,13 +105,25 @@ absl::Status CheckAct(const Act& act, const EnvSpec& spec, int64_t envs) {
   RETURN_IF_ERROR(ExpectSize("rewards", act.rewards.size(), steps));
   RETURN_IF_ERROR(ExpectSize("terminated", act.terminated.size(), steps));
   RETURN_IF_ERROR(ExpectSize("truncated", act.truncated.size(), steps));
-  const std::span rewards(reinterpret_cast<const uint8_t*>(act.rewards.data()),
-                          act.rewards.size_bytes());
-  if (!AllValid(rewards, DType::kFloat32)) return BadValue(fields::kReward, DType::kFloat32);
-  if (!AllValid(act.terminated, DType::kBool)) return BadValue(fields::kTerminated, DType::kBool);
-  if (!AllValid(act.truncated, DType::kBool)) return BadValue(fields::kTruncated, DType::kBool);
+  const auto bytes = [](std::span<const float> values) {
+    return std::span(reinterpret_cast<const uint8_t*>(values.data()), values.size_bytes());
+  };
+  for (const auto& [name, values, dtype] :
+       {std::tuple{fields::kReward, bytes(act.rewards), DType::kFloat32},
+        {fields::kTerminated, act.terminated, DType::kBool},
+        {fields::kTruncated, act.truncated, DType::kBool},
+        {"idle", act.idle, DType::kBool},
+        {"scores", bytes(act.scores), DType::kFloat32},
+        {"game_goes_on", act.game_goes_on, DType::kBool}}) {
+    if (values.empty()) continue;
+    RETURN_IF_ERROR(ExpectSize(name, values.size() / SizeOf(dtype), steps));
+    if (!AllValid(values, dtype)) return BadValue(name, dtype);
+  }
   int64_t ended = 0;
-  for (int64_t i = 0; i < steps; ++i) ended += act.terminated[i] | act.truncated[i];
+  for (int64_t i = 0; i < steps; ++i) {
+    if (act.Ended(i) && act.IsIdle(i)) return Invalid("environment ", i, " is idle, and also ends");
+    ended += act.Ended(i) ? 1 : 0;
+  }
   RETURN_IF_ERROR(
       ExpectSize("final_observations", act.final_observations.size(), ended * row_bytes));
   RETURN_IF_ERROR(CheckRows(act.observations, spec.observation, /*need_legal_action=*/true));
@@ -117,6 +131,7 @@ absl::Status CheckAct(const Act& act, const EnvSpec& spec, int64_t envs) {
 }
 
 absl::Status CheckActions(const Actions& reply, const EnvSpec& spec, int64_t envs) {
+  RETURN_IF_ERROR(ExpectSize("extras", reply.extras.size(), envs * reply.extra_fields.row_bytes()));
   if (spec.is_continuous()) {
     const auto is_finite = [](float value) { return std::isfinite(value); };
     if (!std::ranges::all_of(reply.values, is_finite))
@@ -124,9 +139,9 @@ absl::Status CheckActions(const Actions& reply, const EnvSpec& spec, int64_t env
     return ExpectSize("values", reply.values.size(), envs * spec.actions);
   }
   RETURN_IF_ERROR(ExpectSize("actions", reply.actions.size(), envs));
-  RETURN_IF_ERROR(ExpectSize("action_probs", reply.action_probs.size(), envs * spec.actions));
-  if (!reply.sample_probs.empty()) {
-    RETURN_IF_ERROR(ExpectSize("sample_probs", reply.sample_probs.size(), envs * spec.actions));
+  for (const auto& [name, probs] :
+       {std::pair{"action_probs", reply.action_probs}, {"sample_probs", reply.sample_probs}}) {
+    if (!probs.empty()) RETURN_IF_ERROR(ExpectSize(name, probs.size(), envs * spec.actions));
   }
   for (const int64_t action : reply.actions) {
     if (action < 0 || action >= spec.actions) {
@@ -134,6 +149,27 @@ absl::Status CheckActions(const Actions& reply, const EnvSpec& spec, int64_t env
     }
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> BlockBytes(const Spec& fields, int64_t rows) {
+  if (fields.size() == 0 || rows < 0) return Invalid("a block needs fields, and 0 rows or more");
+  if (rows <= kMaxMessageBytes / fields.row_bytes()) {
+    const int64_t bytes = BlockOffsets(fields, rows).back();
+    if (bytes <= kMaxMessageBytes) return bytes;
+  }
+  return Invalid(rows, " rows of ", fields.row_bytes(), " bytes are over a message's limit of ",
+                 kMaxMessageBytes, " bytes; take fewer at a time");
+}
+
+absl::Status CheckBlock(const Spec& fields, int64_t rows, size_t bytes) {
+  ASSIGN_OR_RETURN(const int64_t expected, BlockBytes(fields, rows));
+  return ExpectSize("the block", bytes, expected);
+}
+
+absl::Status CheckWriteRows(int64_t rows) {
+  if (rows <= kMaxMessageRows) return absl::OkStatus();
+  return Invalid(rows, " rows are over a message's limit of ", kMaxMessageRows,
+                 "; send fewer at a time");
 }
 
 }  // namespace rollpack

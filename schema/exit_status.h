@@ -13,12 +13,12 @@
 
 namespace rollpack {
 
-// Runs `program` on the arguments after the program's name, and prints its error as one line.
-// Returns 0, 2 for wrong usage or configuration, or 1 for any other failure.
+// Runs `program`, and prints its error as one line. Returns 0, 2 for wrong usage or configuration,
+// or 1 for any other failure.
 template <typename Program>
-int RunProgram(int argc, char** argv, Program program) noexcept {
+int RunProgram(Program program) noexcept {
   try {
-    const absl::Status status = program(std::vector<std::string>(argv + 1, argv + argc));
+    const absl::Status status = program();
     if (status.ok()) return 0;
     std::fprintf(stderr, "rollpack: %s\n", Printable(MessageOf(status)).c_str());
     return absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status) ? 2 : 1;
@@ -26,6 +26,12 @@ int RunProgram(int argc, char** argv, Program program) noexcept {
     std::fprintf(stderr, "rollpack: %s\n", error.what());
     return 1;
   }
+}
+
+// The same, on the arguments after the program's name.
+template <typename Program>
+int RunProgram(int argc, char** argv, Program program) noexcept {
+  return RunProgram([&] { return program(std::vector<std::string>(argv + 1, argv + argc)); });
 }
 
 }  // namespace rollpack

@@ -1,5 +1,6 @@
 #include "schema/files.h"
 
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <array>
@@ -64,6 +65,24 @@ absl::Status ReplaceFile(const std::filesystem::path& path,
 absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view contents) {
   return ReplaceFile(
       path, [&](std::FILE* file) { std::fwrite(contents.data(), 1, contents.size(), file); });
+}
+
+void RemovePartials(const std::filesystem::path& folder, std::string_view part) {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.ends_with(kPartialSuffix) && name.find(part) != std::string::npos)
+      remove(entry.path(), ignored);
+  }
+}
+
+absl::StatusOr<File> LockFolder(const std::filesystem::path& folder) {
+  ASSIGN_OR_RETURN(File lock, OpenFile(folder, "r"));
+  // Some network file systems have no locks, and say so with another error.
+  if (flock(fileno(lock.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    return Invalid("the folder ", Quote(folder.string()), " is in use by another rollpack");
+  }
+  return lock;
 }
 
 }  // namespace rollpack

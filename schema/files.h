@@ -29,6 +29,12 @@ absl::Status ReplaceFile(const std::filesystem::path& path,
                          const std::function<void(std::FILE*)>& write);
 absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view contents);
 
+// Removes what crashes left in `folder` of the files whose names hold `part`.
+void RemovePartials(const std::filesystem::path& folder, std::string_view part);
+
+// Keeps other processes from locking the folder, until the result is closed.
+absl::StatusOr<File> LockFolder(const std::filesystem::path& folder);
+
 }  // namespace rollpack
 
 #endif  // ROLLPACK_SCHEMA_FILES_H_

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,10 +17,16 @@ namespace rollpack {
 
 inline constexpr uint16_t kProtocolVersion = 1;
 inline constexpr int64_t kMaxMessageBytes = int64_t{256} << 20;
+inline constexpr int64_t kMaxMessageRows = int64_t{1} << 23;
 inline constexpr int64_t kMaxActorEnvs = int64_t{1} << 16;
+// What a client of the buffer may have unanswered. One write of any size is always allowed.
+inline constexpr int64_t kMaxWritesInFlight = 32;
+inline constexpr int64_t kMaxBytesInFlight = int64_t{32} << 20;
+inline constexpr int64_t kMaxSamplesInFlight = 16;
 
 struct Hello {
   uint64_t evaluation = 0;
+  bool queries_only = false;
 };
 
 struct Welcome {
@@ -27,6 +34,8 @@ struct Welcome {
   uint64_t seed = 0;
   uint32_t envs = 0;
   uint32_t timeout_ms = 0;
+  bool flat = false;
+  std::optional<EnvSpec> spec = std::nullopt;
 };
 
 struct Declare {
@@ -37,7 +46,7 @@ struct Accept {
   std::vector<uint32_t> group_sizes;
 };
 
-// Act and Actions are views: they own none of their arrays.
+// Spans are views: a message owns none of those arrays.
 struct Act {
   uint32_t group = 0;
   uint64_t sequence = 0;
@@ -47,6 +56,12 @@ struct Act {
   std::span<const uint8_t> truncated = {};
   std::span<const uint8_t> final_observations = {};
   bool query = false;
+  std::span<const uint8_t> idle = {};
+  std::span<const float> scores = {};
+  std::span<const uint8_t> game_goes_on = {};
+
+  bool Ended(int64_t env) const { return terminated[env] != 0 || truncated[env] != 0; }
+  bool IsIdle(int64_t env) const { return !idle.empty() && idle[env] != 0; }
 };
 
 struct Actions {
@@ -58,11 +73,15 @@ struct Actions {
   std::span<const float> sample_probs = {};
   std::span<const float> values = {};
   bool query = false;
+  Spec extra_fields = {};
+  std::span<const uint8_t> extras = {};
 };
 
 struct Ping {};
 
-struct Goodbye {};
+struct Goodbye {
+  bool may_return = false;
+};
 
 struct Refusal {
   enum class Reason : uint8_t { kBadMessage, kIncompatible, kNoSession, kFailed };
@@ -81,8 +100,56 @@ struct Report {
   std::optional<double> exploitability = std::nullopt;
 };
 
-using Message = std::variant<Hello, Welcome, Declare, Accept, Act, Actions, Ping, Goodbye, Refusal,
-                             Evaluate, Report>;
+struct Join {
+  uint64_t client = 0;
+};
+
+struct Description {
+  uint32_t timeout_ms = 0;
+  Spec fields = {};
+  bool complete = false;
+  bool sums_reward = false;
+  std::map<std::string, int64_t> stats = {};
+};
+
+struct Insert {
+  uint64_t sequence = 0;
+  Spec fields = {};
+  int64_t rows = 0;
+  std::span<const int64_t> streams = {};
+  std::span<const double> priorities = {};
+};
+
+struct Update {
+  uint64_t sequence = 0;
+  std::span<const int64_t> ids = {};
+  std::span<const double> priorities = {};
+};
+
+// A fault arrives as kInvalidArgument, kDeadlineExceeded, kOutOfRange or kInternal.
+struct Ack {
+  uint64_t sequence = 0;
+  uint64_t refused = 0;
+  absl::Status fault = {};
+};
+
+struct Sample {
+  uint64_t number = 0;
+  int64_t size = 0;
+  std::optional<double> beta = std::nullopt;
+  std::optional<double> timeout_seconds = std::nullopt;
+};
+
+struct Sampled {
+  uint64_t number = 0;
+  Spec fields = {};
+  int64_t rows = 0;
+  absl::Status fault = {};
+};
+
+using Message =
+    std::variant<Hello, Welcome, Declare, Accept, Act, Actions, Ping, Goodbye, Refusal, Evaluate,
+                 Report, Join, Description, Insert, Update, Ack, Sample, Sampled>;
 
 }  // namespace rollpack
 

@@ -26,7 +26,11 @@ bool IsLoopback(const std::string& host) {
 }
 
 // Returns the address in the form that ZeroMQ takes.
-absl::StatusOr<std::string> Check(const std::string& address, bool insecure, int least_port) {
+absl::StatusOr<std::string> Check(const std::string& address, const Security& security,
+                                  int least_port) {
+  if (address.find('\0') != std::string::npos) return Invalid("it holds a null byte");
+  if (!security.keys.empty() && security.insecure)
+    return Invalid("give keys or insecure, not both");
   if (absl::StartsWith(address, "ipc://") && address.size() > kSchemeSize) {
     constexpr size_t kLongest = sizeof(sockaddr_un::sun_path) - 1;
     if (address.size() - kSchemeSize <= kLongest) return address;
@@ -42,9 +46,9 @@ absl::StatusOr<std::string> Check(const std::string& address, bool insecure, int
   if (!absl::SimpleAtoi(address.substr(colon + 1), &port) || port < least_port || port > 65535) {
     return Invalid("expected a port from ", least_port, " to 65535");
   }
-  if (!insecure && !IsLoopback(host)) {
-    return Invalid("traffic beyond loopback is not encrypted or authenticated; ",
-                   "pass --insecure if the network is trusted");
+  if (security.keys.empty() && !security.insecure && !IsLoopback(host)) {
+    return Invalid("an address beyond loopback needs --keys DIR (see rollpack keygen), or ",
+                   "--insecure if the network is trusted; in Python, keys= or insecure=True");
   }
   return absl::StrCat("tcp://", host, ":", port);
 }
@@ -65,9 +69,9 @@ absl::Status CheckPathIsFree(const std::string& path) {
   return stale ? absl::OkStatus() : Invalid("Address already in use");
 }
 
-absl::StatusOr<std::string> Attach(zmq::socket_t& socket, const std::string& address, bool insecure,
-                                   bool listen) {
-  ASSIGN_OR_RETURN(std::string endpoint, Check(address, insecure, listen ? 0 : 1));
+absl::StatusOr<std::string> Attach(zmq::socket_t& socket, const std::string& address,
+                                   const Security& security, bool listen) {
+  ASSIGN_OR_RETURN(std::string endpoint, Check(address, security, listen ? 0 : 1));
   try {
     socket.set(zmq::sockopt::ipv6, absl::StartsWith(endpoint, "tcp://["));
     if (!listen) {
@@ -86,15 +90,16 @@ absl::StatusOr<std::string> Attach(zmq::socket_t& socket, const std::string& add
 
 }  // namespace
 
-absl::StatusOr<std::string> Bind(zmq::socket_t& socket, const std::string& address, bool insecure) {
-  absl::StatusOr<std::string> bound = Attach(socket, address, insecure, /*listen=*/true);
+absl::StatusOr<std::string> Bind(zmq::socket_t& socket, const std::string& address,
+                                 const Security& security) {
+  absl::StatusOr<std::string> bound = Attach(socket, address, security, /*listen=*/true);
   RETURN_IF_ERROR(About("cannot listen on " + Quote(address), bound.status()));
   return bound;
 }
 
-absl::Status Connect(zmq::socket_t& socket, const std::string& address, bool insecure) {
+absl::Status Connect(zmq::socket_t& socket, const std::string& address, const Security& security) {
   return About("cannot connect to " + Quote(address),
-               Attach(socket, address, insecure, /*listen=*/false).status());
+               Attach(socket, address, security, /*listen=*/false).status());
 }
 
 }  // namespace rollpack

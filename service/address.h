@@ -7,15 +7,18 @@
 #include <absl/status/statusor.h>
 #include <zmq.hpp>
 
+#include "service/security.h"
+
 namespace rollpack {
 
-// An address is ipc://PATH or tcp://HOST:PORT. Traffic is neither encrypted nor authenticated, so
-// any host but loopback needs `insecure`.
+// An address is ipc://PATH or tcp://HOST:PORT. Any host but loopback needs keys, which the caller
+// has set on the socket, or else `insecure`.
 
 // Returns the address as bound, with the port that 0 picked. Takes nothing from another listener.
-absl::StatusOr<std::string> Bind(zmq::socket_t& socket, const std::string& address, bool insecure);
+absl::StatusOr<std::string> Bind(zmq::socket_t& socket, const std::string& address,
+                                 const Security& security);
 
-absl::Status Connect(zmq::socket_t& socket, const std::string& address, bool insecure);
+absl::Status Connect(zmq::socket_t& socket, const std::string& address, const Security& security);
 
 }  // namespace rollpack
 

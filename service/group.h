@@ -2,18 +2,17 @@
 #ifndef ROLLPACK_SERVICE_GROUP_H_
 #define ROLLPACK_SERVICE_GROUP_H_
 
+#include <chrono>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include <absl/status/status.h>
 
-namespace rollpack {
+#include "schema/episode_sums.h"
 
-struct Episode {
-  double total_reward = 0;  // In a game for two, the first player's.
-  int64_t length = 0;
-};
+namespace rollpack {
 
 // A group has one Act in flight, so it belongs to one thread at a time: to the inference thread
 // from its submission until its answer is collected, and otherwise to the socket's owner.
@@ -25,8 +24,11 @@ struct Group {
   bool has_credit = true;
   bool closed = false;
   bool is_query = false;  // It then has as many rows as its latest Act, whose streams are -1.
-  std::vector<int64_t> streams;   // One for each environment.
-  std::vector<Episode> episodes;  // Those under way.
+  // For each environment: its number for the policy, and in the buffer.
+  std::vector<int64_t> streams;
+  std::vector<int64_t> buffer_streams;
+  EpisodeSums episodes;
+  std::chrono::steady_clock::time_point submitted;
 
   // From the latest Act. Observations are packed rows.
   std::vector<uint8_t> observations;
@@ -35,6 +37,8 @@ struct Group {
   std::vector<float> rewards;
   std::vector<uint8_t> terminated;
   std::vector<uint8_t> truncated;
+  std::vector<uint8_t> idle;  // May be empty.
+  int64_t steps = 0;          // That it completed: none if it was the first.
 
   // From the latest answer.
   absl::Status answered;
@@ -44,11 +48,14 @@ struct Group {
   std::vector<float> log_probs;
   std::vector<float> action_probs;
   std::vector<float> sample_probs;
+  std::shared_ptr<const Spec> extra_fields;
+  std::vector<uint8_t> extras;  // Packed rows.
 
   int64_t envs() const { return std::ssize(streams); }
-  // How many steps the latest Act completed: none if it was the first.
-  int64_t steps() const { return std::ssize(rewards); }
   bool Ended(int64_t env) const { return terminated[env] != 0 || truncated[env] != 0; }
+  bool IsIdle(int64_t env) const { return !idle.empty() && idle[env] != 0; }
+  // Whether the observation is an episode's first.
+  bool IsFirst(int64_t env) const { return rewards.empty() || Ended(env) || IsIdle(env); }
 };
 
 }  // namespace rollpack

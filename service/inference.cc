@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "schema/status.h"
-#include "service/draw.h"
 
 namespace rollpack {
 
@@ -13,7 +12,7 @@ Inference::Inference(EnvSpec spec, Policy& policy, uint64_t seed, std::function<
     : spec_(std::move(spec)),
       policy_(policy),
       on_answers_(std::move(on_answers)),
-      random_(seed),
+      answers_(spec_, seed),
       thread_([this] { Run(); }) {}
 
 Inference::~Inference() {
@@ -23,6 +22,7 @@ Inference::~Inference() {
 }
 
 void Inference::Submit(std::shared_ptr<Group> group) {
+  group->submitted = std::chrono::steady_clock::now();
   {
     const std::lock_guard lock(mutex_);
     waiting_.push_back(std::move(group));
@@ -37,10 +37,17 @@ absl::Status Inference::Collect(std::vector<std::shared_ptr<Group>>& groups) {
   return failure_;
 }
 
+int64_t Inference::waiting_rows() {
+  const std::lock_guard lock(mutex_);
+  int64_t rows = 0;
+  for (const std::shared_ptr<Group>& group : waiting_) rows += group->envs();
+  return rows;
+}
+
 void Inference::Run() {
   std::vector<std::shared_ptr<Group>> batch;
-  absl::Status status;
-  while (status.ok()) {
+  const absl::Status prepared = policy_.Prepare(spec_);
+  for (absl::Status status; status.ok();) {
     std::unique_lock lock(mutex_);
     submitted_.wait(lock, [&] { return stopping_ || !waiting_.empty(); });
     if (stopping_) return;
@@ -52,7 +59,7 @@ void Inference::Run() {
     } while (!waiting_.empty() && rows + waiting_.front()->envs() <= policy_.max_rows());
     lock.unlock();
 
-    status = Answer(batch, rows);
+    status = prepared.ok() ? Answer(batch, rows) : prepared;
 
     lock.lock();
     failure_ = status;
@@ -75,6 +82,16 @@ absl::Status Inference::FillRequest(const std::vector<std::shared_ptr<Group>>& b
         to = std::ranges::copy(group->streams, to).out;
       continue;
     }
+    if ((wanted.name == Policy::kFirst || wanted.name == Policy::kQuery) && wanted.bytes() == 1 &&
+        request.rows() >= rows) {
+      const bool is_first = wanted.name == Policy::kFirst;
+      auto to = request.values<bool>(wanted.name).begin();
+      for (const std::shared_ptr<Group>& group : batch) {
+        for (int64_t env = 0; env < group->envs(); ++env)
+          *to++ = is_first ? group->IsFirst(env) : group->is_query;
+      }
+      continue;
+    }
     const std::optional<size_t> field = observation.Find(wanted.name);
     if (!field || observation[*field] != wanted || request.rows() < rows) {
       return absl::InternalError("the policy's request does not fit the observations");
@@ -94,64 +111,14 @@ absl::Status Inference::FillRequest(const std::vector<std::shared_ptr<Group>>& b
 absl::Status Inference::Answer(const std::vector<std::shared_ptr<Group>>& batch, int64_t rows) {
   RETURN_IF_ERROR(FillRequest(batch, rows));
   ASSIGN_OR_RETURN(const Policy::Reply reply, policy_.Answer(rows));
-  const auto is_short = [&](std::span<const float> array) {
-    return std::ssize(array) < rows * spec_.actions;
-  };
-  if (spec_.is_continuous() ? is_short(reply.mean) || is_short(reply.log_std)
-                            : is_short(reply.action_probs) ||
-                                  (!reply.sample_probs.empty() && is_short(reply.sample_probs))) {
-    return absl::InternalError("the policy gave too few probabilities");
-  }
+  RETURN_IF_ERROR(answers_.Check(reply, rows));
   int64_t first = 0;
   for (const std::shared_ptr<Group>& group : batch) {
-    group->policy_version = reply.version;
-    group->log_probs.resize(group->envs());
-    const std::optional<int64_t> bad = spec_.is_continuous() ? DrawValues(reply, first, *group)
-                                                             : DrawChoices(reply, first, *group);
-    group->answered =
-        bad ? Invalid("the policy has no valid probabilities for the observation of environment ",
-                      *bad)
-            : absl::OkStatus();
+    group->answered = answers_.Give(reply, first, *group);
+    if (policy_.is_to_blame()) RETURN_IF_ERROR(group->answered);
     first += group->envs();
   }
   return absl::OkStatus();
-}
-
-std::optional<int64_t> Inference::DrawChoices(const Policy::Reply& reply, int64_t first,
-                                              Group& group) {
-  const auto keep = [&](std::span<const float> all, std::vector<float>& own) {
-    if (!all.empty()) all = all.subspan(first * spec_.actions, group.envs() * spec_.actions);
-    own.assign(all.begin(), all.end());
-  };
-  keep(reply.action_probs, group.action_probs);
-  keep(reply.sample_probs, group.sample_probs);
-  const std::span<const float> behaviour =
-      group.sample_probs.empty() ? group.action_probs : group.sample_probs;
-  std::uniform_real_distribution<double> uniform;
-  group.actions.resize(group.envs());
-  for (int64_t env = 0; env < group.envs(); ++env) {
-    const std::optional<Drawn> drawn =
-        Draw(behaviour.subspan(env * spec_.actions, spec_.actions), uniform(random_));
-    if (!drawn) return env;
-    group.actions[env] = drawn->action;
-    group.log_probs[env] = drawn->log_prob;
-  }
-  return std::nullopt;
-}
-
-std::optional<int64_t> Inference::DrawValues(const Policy::Reply& reply, int64_t first,
-                                             Group& group) {
-  const int64_t width = spec_.actions;
-  std::normal_distribution<double> normal;
-  group.values.resize(group.envs() * width);
-  for (int64_t env = 0; env < group.envs(); ++env) {
-    const std::optional<float> log_prob = DrawGaussian(
-        reply.mean.subspan((first + env) * width), reply.log_std.subspan((first + env) * width),
-        [&] { return normal(random_); }, std::span(group.values).subspan(env * width, width));
-    if (!log_prob) return env;
-    group.log_probs[env] = *log_prob;
-  }
-  return std::nullopt;
 }
 
 }  // namespace rollpack

@@ -8,14 +8,13 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <optional>
-#include <random>
 #include <thread>
 #include <vector>
 
 #include <absl/status/status.h>
 
 #include "rollpack/env_spec.h"
+#include "service/answers.h"
 #include "service/group.h"
 #include "service/policy.h"
 
@@ -31,20 +30,17 @@ class Inference {
   void Submit(std::shared_ptr<Group> group);
   // Replaces `groups` with those answered since the last call. Fails if the policy has failed.
   absl::Status Collect(std::vector<std::shared_ptr<Group>>& groups);
+  int64_t waiting_rows();
 
  private:
   void Run();
   absl::Status Answer(const std::vector<std::shared_ptr<Group>>& batch, int64_t rows);
   absl::Status FillRequest(const std::vector<std::shared_ptr<Group>>& batch, int64_t rows);
-  // Each takes the group's share of the reply, from row `first` on. Returns the first environment
-  // for which it is not valid, if there is one.
-  std::optional<int64_t> DrawChoices(const Policy::Reply& reply, int64_t first, Group& group);
-  std::optional<int64_t> DrawValues(const Policy::Reply& reply, int64_t first, Group& group);
 
   const EnvSpec spec_;
   Policy& policy_;
   const std::function<void()> on_answers_;
-  std::mt19937_64 random_;
+  Answers answers_;
 
   std::mutex mutex_;  // Guards all below but the thread.
   std::condition_variable submitted_;

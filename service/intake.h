@@ -13,7 +13,6 @@
 
 #include "rollpack/replay_buffer.h"
 #include "schema/messages.h"
-#include "service/episode_log.h"
 #include "service/inference.h"
 #include "service/recorder.h"
 #include "service/server_options.h"
@@ -25,11 +24,12 @@ namespace rollpack {
 class Intake {
  public:
   // Until this is called, every Act is held. The references must outlive every later call.
-  void Start(Recorder recorder, ReplayBuffer& buffer, Inference& inference);
+  void Start(const EnvSpec& spec, ReplayBuffer& buffer, Inference& inference);
 
   // `act` has been checked against the group and `spec`.
   void Receive(const std::shared_ptr<Group>& group, const Act& act, const EnvSpec& spec);
-  // Moves held Acts on as far as they can go. Fails if the buffer does.
+  // Moves held Acts on as far as they can go. Fails if the buffer does. A closed one stops
+  // recording.
   absl::Status Advance();
   // Answers the group no more, and discards its held steps for `reason`.
   void Close(Group& group, const char* reason);
@@ -44,20 +44,26 @@ class Intake {
   void StopRecording();
 
   bool waits_for_room() const { return !unrecorded_.empty() && !paused_; }
-  EpisodeLog& episodes() { return episodes_; }
+  // The episodes that ended since the last call; the latest 65,536 at most.
+  std::vector<Episode> TakeEpisodes();
+  int64_t unanswered_rows() const;
   ServerLedger ledger() const;
 
  private:
+  absl::Status Record(const Group& group);
+
+  const EnvSpec* spec_ = nullptr;
   ReplayBuffer* buffer_ = nullptr;
   Inference* inference_ = nullptr;
-  std::optional<Recorder> recorder_;
+  std::optional<Recorder>
+      recorder_;  // Made with the first step, when the policy's fields are known.
   std::deque<std::shared_ptr<Group>> unrecorded_;
   std::deque<std::shared_ptr<Group>> unanswered_;
   std::vector<int64_t> closed_streams_;  // That the buffer has not been told of.
   bool paused_ = false;
   bool stopped_ = false;
   int64_t window_budget_ = std::numeric_limits<int64_t>::max();
-  EpisodeLog episodes_;
+  std::deque<Episode> episodes_;
   ServerLedger ledger_;
 };
 

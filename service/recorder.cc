@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "schema/status.h"
+#include "service/complete_fields.h"
 
 namespace rollpack {
 namespace {
@@ -38,11 +39,22 @@ absl::StatusOr<Spec> RecordedSpec(const EnvSpec& env, const std::set<std::string
   return Spec::Create(std::move(row));
 }
 
-absl::StatusOr<Recorder> Recorder::Create(const EnvSpec& env, const Spec& wanted) {
-  ASSIGN_OR_RETURN(const Spec all, RecordedSpec(env));
+absl::StatusOr<Recorder> Recorder::Create(const EnvSpec& env, const Spec& extras,
+                                          ReplayBuffer& buffer) {
+  ASSIGN_OR_RETURN(const Spec usual, RecordedSpec(env));
+  std::vector<Field> list = usual.fields();
+  for (const Field& extra : extras.fields()) {
+    if (usual.Find(extra.name)) {
+      return FieldError(extra.name, "is recorded already, so the policy's own needs another name");
+    }
+    list.push_back(extra);
+  }
+  ASSIGN_OR_RETURN(const Spec all, Spec::Create(std::move(list)));
+  RETURN_IF_ERROR(CompleteFields(buffer, all));
   Recorder recorder;
   recorder.env_ = env;
-  for (const Field& field : wanted.fields()) {
+  recorder.row_ = buffer.options().spec;
+  for (const Field& field : recorder.row_.fields()) {
     const std::optional<size_t> found = all.Find(field.name);
     if (!found) return FieldError(field.name, "is not one that can be recorded");
     if (all[*found].TypeString() != field.TypeString()) {
@@ -79,9 +91,32 @@ Rows Recorder::Steps(const Group& group) {
       {env_.is_continuous() ? ColumnOf(group.values, env_.actions) : ColumnOf(group.actions),
        ColumnOf(group.log_probs), ColumnOf(group.rewards), ColumnOf(group.terminated),
        ColumnOf(group.truncated), Column{&group.policy_version, 0}});
+  for (size_t i = 0; i < group.extra_fields->size(); ++i) {
+    all_.push_back(
+        {group.extras.data() + group.extra_fields->offset(i), group.extra_fields->row_bytes()});
+  }
   columns_.clear();
   for (const size_t field : wanted_) columns_.push_back(all_[field]);
-  return {group.steps(), columns_, group.streams};
+  return group.steps < group.envs() ? WithoutIdle(group)
+                                    : Rows{group.steps, columns_, group.buffer_streams};
+}
+
+Rows Recorder::WithoutIdle(const Group& group) {
+  busy_rows_.resize(group.steps * row_.row_bytes());
+  busy_streams_.clear();
+  for (int64_t env = 0; env < group.envs(); ++env) {
+    if (!group.IsIdle(env)) busy_streams_.push_back(group.buffer_streams[env]);
+  }
+  for (size_t i = 0; i < row_.size(); ++i) {
+    const int64_t bytes = row_[i].bytes();
+    uint8_t* const first = &busy_rows_[row_.offset(i)];
+    for (int64_t env = 0, row = 0; env < group.envs(); ++env) {
+      if (!group.IsIdle(env))
+        std::memcpy(first + row++ * row_.row_bytes(), columns_[i][env], bytes);
+    }
+    columns_[i] = {first, row_.row_bytes()};
+  }
+  return {group.steps, columns_, busy_streams_};
 }
 
 }  // namespace rollpack

@@ -10,7 +10,7 @@
 #include <absl/status/statusor.h>
 
 #include "rollpack/env_spec.h"
-#include "rollpack/rows.h"
+#include "rollpack/replay_buffer.h"
 #include "service/group.h"
 
 namespace rollpack {
@@ -23,19 +23,26 @@ absl::StatusOr<Spec> RecordedSpec(const EnvSpec& env, const std::set<std::string
 
 class Recorder {
  public:
-  // Fails unless each of the `wanted` fields is one of RecordedSpec.
-  static absl::StatusOr<Recorder> Create(const EnvSpec& env, const Spec& wanted);
+  // `extras` are what the policy gives beside actions. Fails unless each of the buffer's fields is
+  // one of those or of RecordedSpec. A buffer whose fields are yet to follow is given all of them.
+  static absl::StatusOr<Recorder> Create(const EnvSpec& env, const Spec& extras,
+                                         ReplayBuffer& buffer);
 
   // The steps that the group's latest Act completed, as rows of those fields. The view is valid
   // until the next call, or until the group changes.
   Rows Steps(const Group& group);
 
  private:
+  Rows WithoutIdle(const Group& group);
+
   EnvSpec env_;
-  std::vector<size_t> wanted_;  // Positions in RecordedSpec.
+  Spec row_;
+  std::vector<size_t> wanted_;  // For each of its fields, the position among all.
   std::vector<uint8_t> successors_;
   std::vector<Column> all_;
   std::vector<Column> columns_;
+  std::vector<uint8_t> busy_rows_;
+  std::vector<int64_t> busy_streams_;
 };
 
 }  // namespace rollpack

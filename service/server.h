@@ -1,4 +1,4 @@
-// Answers actors from a policy, and records their steps in a replay buffer.
+// Answers actors from a policy, records their steps in a replay buffer, and serves its clients.
 #ifndef ROLLPACK_SERVICE_SERVER_H_
 #define ROLLPACK_SERVICE_SERVER_H_
 
@@ -13,6 +13,7 @@
 #include "rollpack/replay_buffer.h"
 #include "schema/messages.h"
 #include "service/group.h"
+#include "service/latencies.h"
 #include "service/policy.h"
 #include "service/server_options.h"
 
@@ -29,13 +30,15 @@ class Server {
   // Empty until an actor has declared one.
   std::optional<EnvSpec> spec() const;
 
-  // Starts answering, once spec() is known. The buffer's fields must be among RecordedSpec of it.
-  // Both arguments must live until Stop.
-  absl::Status Start(ReplayBuffer& buffer, Policy& policy);
+  // Until this is called, peers wait. `policy` is null unless the options say that there is one.
+  // Both arguments must live until Stop. The buffer's fields must suit a Recorder.
+  void Start(ReplayBuffer& buffer, Policy* policy);
   // Actors are answered only while the buffer has completed fewer windows than this, in all.
   void SetWindowBudget(int64_t windows);
   // The episodes that ended since the last call.
   std::vector<Episode> TakeEpisodes();
+  // Since the last call: from when the policy was given an Act to when its answer was sent.
+  Latencies TakeLatencies();
 
   // While it is paused the server leaves the buffer alone, so it stays in touch with the actors
   // however long the buffer is locked.
@@ -53,7 +56,8 @@ class Server {
   std::optional<Report> TakeReport();
 
   // Tells the actors how the run ended, waits a second at most for them, and joins the threads.
-  void Stop(const absl::Status& outcome = absl::OkStatus());
+  // With `may_return` they wait for another server at this address.
+  void Stop(const absl::Status& outcome = absl::OkStatus(), bool may_return = false);
   // Not OK once the policy, the buffer or the socket has failed.
   absl::Status health() const;
   ServerStats stats() const;

@@ -10,16 +10,24 @@
 #include <string>
 
 #include "rollpack/env_spec.h"
+#include "service/security.h"
 
 namespace rollpack {
 
 // While the policy answers one group, the actor steps the other.
 inline constexpr int64_t kGroupsPerActor = 2;
-inline constexpr int64_t kMaxPeers = 4096;
+inline constexpr int64_t kMaxPeers = 4096;  // Actors, and as many clients of the buffer.
+
+inline std::chrono::milliseconds Milliseconds(double seconds) {
+  return std::chrono::round<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
+}
 
 struct ServerOptions {
   std::string address;
-  bool insecure = false;
+  Security security = {};
+  // Whom it serves: actors, by a policy, and clients of the buffer.
+  bool has_policy = true;
+  bool shares_buffer = false;
   // Passed to the actors unread.
   std::string env = {};
   // For each actor.
@@ -27,9 +35,13 @@ struct ServerOptions {
   uint64_t seed = 0;
   // What actors must declare. If empty, the first one decides.
   std::optional<EnvSpec> spec = std::nullopt;
+  // Whether the policy reads one array, so that actors must flatten a Dict.
+  bool flat = false;
   std::chrono::milliseconds peer_timeout = std::chrono::seconds(30);
   // Told of peers that come, go or are refused. Called from the socket's thread.
   std::function<void(const std::string&)> log = [](const std::string& /*line*/) {};
+  // Called from that thread too, once health() is not OK.
+  std::function<void()> on_failure = [] {};
 };
 
 // Steps, by what became of them. Queries are no steps.
@@ -44,7 +56,13 @@ struct ServerLedger {
 struct ServerStats {
   ServerLedger ledger;
   int64_t actors = 0;
+  int64_t clients = 0;
   int64_t refused_messages = 0;
+  int64_t refused_keys = 0;
+  int64_t unanswered = 0;  // Rows that flow control holds back from the policy.
+  int64_t inference = 0;   // Rows that wait for the policy's thread.
+  int64_t writes = 0;      // Inserts and Updates that wait for the buffer.
+  int64_t samples = 0;     // Samples likewise.
 };
 
 }  // namespace rollpack

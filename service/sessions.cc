@@ -13,12 +13,6 @@ absl::Status Incompatible(const absl::Status& why) {
   return why.ok() ? why : absl::FailedPreconditionError(why.message());
 }
 
-Refusal::Reason ReasonFor(const absl::Status& why) {
-  if (absl::IsFailedPrecondition(why)) return Refusal::Reason::kIncompatible;
-  if (absl::IsNotFound(why)) return Refusal::Reason::kNoSession;
-  return Refusal::Reason::kBadMessage;
-}
-
 }  // namespace
 
 Sessions::Sessions(const ServerOptions& options, Router& router, Routes& routes)
@@ -28,20 +22,7 @@ Sessions::Sessions(const ServerOptions& options, Router& router, Routes& routes)
       spec_(options.spec),
       seeds_(options.seed) {}
 
-void Sessions::Handle(const Router::Incoming& incoming) {
-  const std::string& peer = incoming.peer;
-  if (incoming.message.ok() && std::holds_alternative<Goodbye>(*incoming.message)) {
-    End(peer, "it finished");
-  } else if (farewell_) {
-    if (!sessions_.contains(peer)) router_.Send(peer, *farewell_);
-  } else if (const absl::Status handled = incoming.message.ok() ? Dispatch(peer, *incoming.message)
-                                                                : incoming.message.status();
-             !handled.ok()) {
-    Refuse(peer, handled);
-  }
-}
-
-absl::Status Sessions::Dispatch(const std::string& peer, const Message& message) {
+absl::Status Sessions::Handle(const std::string& peer, const Message& message) {
   if (const auto* hello = std::get_if<Hello>(&message)) return OnHello(peer, *hello);
   const auto found = sessions_.find(peer);
   if (found == sessions_.end()) return absl::NotFoundError("no session; say Hello first");
@@ -53,11 +34,14 @@ absl::Status Sessions::Dispatch(const std::string& peer, const Message& message)
   }
   if (const auto* report = std::get_if<Report>(&message)) return OnReport(peer, session, *report);
   if (std::holds_alternative<Ping>(message)) return absl::OkStatus();
-  return Invalid("only a server sends this kind of message");
+  return Invalid("an actor does not send this kind of message");
 }
 
 absl::Status Sessions::OnHello(const std::string& peer, const Hello& hello) {
   End(peer, "it started again");
+  if (!options_.has_policy) {
+    return absl::FailedPreconditionError("it has a buffer and no policy, so it answers no actors");
+  }
   if (size() >= kMaxPeers + (hello.evaluation == 0 ? 0 : 1)) {
     return absl::FailedPreconditionError(absl::StrCat("the limit is ", kMaxPeers, " actors"));
   }
@@ -66,9 +50,9 @@ absl::Status Sessions::OnHello(const std::string& peer, const Hello& hello) {
     return absl::OkStatus();
   }
   if (hello.evaluation != 0) evaluator_ = peer;
-  sessions_[peer] = {hello.evaluation == 0 ? next_number_++ : -1, Clock::now(), hello.evaluation};
+  sessions_[peer] = {Clock::now(), hello};
   Send(peer, Welcome{options_.env, seeds_(), static_cast<uint32_t>(options_.envs),
-                     static_cast<uint32_t>(options_.peer_timeout.count())});
+                     static_cast<uint32_t>(options_.peer_timeout.count()), options_.flat, spec_});
   return absl::OkStatus();
 }
 
@@ -85,20 +69,25 @@ absl::Status Sessions::OnDeclare(const std::string& peer, Session& session,
     left -= accept.group_sizes.back();
   }
   RETURN_IF_ERROR(Incompatible(CheckGroupFits(declare.spec, options_.envs)));
-  spec_ = declare.spec;
+  if (options_.flat && !declare.spec.observation.Find(fields::kObs)) {
+    return Incompatible(FieldError(fields::kObs, "is missing, and the policy reads one array"));
+  }
+  if (!spec_) spec_ = declare.spec;
   session.queries = std::make_shared<Group>();
   session.queries->peer = peer;
   session.queries->is_query = true;
   for (const uint32_t envs : accept.group_sizes) {
-    if (session.evaluation != 0) break;
+    if (session.hello.evaluation != 0 || session.hello.queries_only) break;
     auto group = std::make_shared<Group>();
     group->peer = peer;
     group->index = session.groups.size();
-    for (uint32_t i = 0; i < envs; ++i) group->streams.push_back(next_stream_++);
-    group->episodes.resize(envs);
+    streams_.Assign(group, envs);
     session.groups.push_back(std::move(group));
   }
-  if (session.evaluation == 0) options_.log(absl::StrCat("actor ", session.number, " joined"));
+  if (!session.groups.empty()) {
+    session.number = next_number_++;
+    options_.log(absl::StrCat("actor ", session.number, " joined"));
+  }
   Send(peer, accept);
   return absl::OkStatus();
 }
@@ -108,6 +97,12 @@ absl::Status Sessions::OnAct(Session& session, const Act& act) {
     return Invalid("group ", act.group, " was not granted");
   }
   const std::shared_ptr<Group>& group = act.query ? session.queries : session.groups[act.group];
+  // An Act that comes again gets its answer again, or the one that is on its way.
+  if (group->has_credit && group->next_sequence > 0 && act.sequence == group->next_sequence - 1) {
+    SendAnswer(*std::shared_ptr(group));
+    return absl::OkStatus();
+  }
+  if (!group->has_credit && act.sequence == group->next_sequence) return absl::OkStatus();
   if (!group->has_credit) return Invalid("group ", act.group, " already has an Act in flight");
   if (act.sequence != group->next_sequence) {
     return Invalid("group ", act.group, ": got sequence ", act.sequence, ", expected ",
@@ -121,14 +116,14 @@ absl::Status Sessions::OnAct(Session& session, const Act& act) {
   }
   group->observations.assign(act.observations.begin(), act.observations.end());
   group->streams.assign(act.observations.size() / spec_->observation.row_bytes(), -1);
-  (session.evaluation != 0 ? routes_.evaluation : routes_.queries).Submit(group);
+  (session.hello.evaluation != 0 ? routes_.evaluation : routes_.queries).Submit(group);
   return absl::OkStatus();
 }
 
 absl::Status Sessions::OnReport(const std::string& peer, const Session& session,
                                 const Report& report) {
-  if (session.evaluation == 0) return Invalid("got a Report that was not asked for");
-  if (session.evaluation == wanted_.number && wanted_.episodes > 0) {
+  if (session.hello.evaluation == 0) return Invalid("got a Report that was not asked for");
+  if (session.hello.evaluation == wanted_.number && wanted_.episodes > 0) {
     if (!report.exploitability && report.returns.size() != wanted_.episodes) {
       return Invalid("got ", report.returns.size(), " episodes, expected ", wanted_.episodes);
     }
@@ -159,18 +154,27 @@ void Sessions::AssignEvaluation() {
 
 int64_t Sessions::actors() const {
   return std::ranges::count_if(sessions_,
-                               [](const auto& entry) { return entry.second.evaluation == 0; });
+                               [](const auto& entry) { return !entry.second.groups.empty(); });
 }
 
-void Sessions::Reply(Group& group) {
-  if (group.closed) return;
-  if (!group.answered.ok()) {
-    Refuse(group.peer, group.answered);
-    return;
-  }
+absl::Status Sessions::Reply(Group& group) {
+  if (group.closed) return absl::OkStatus();
+  RETURN_IF_ERROR(group.answered);
   group.has_credit = true;
-  Send(group.peer, Actions{group.index, group.next_sequence++, group.policy_version, group.actions,
-                           group.action_probs, group.sample_probs, group.values, group.is_query});
+  ++group.next_sequence;
+  SendAnswer(group);
+  return absl::OkStatus();
+}
+
+void Sessions::SendAnswer(const Group& group) {
+  Actions reply = {group.index,   group.next_sequence - 1, group.policy_version,
+                   group.actions, group.action_probs,      group.sample_probs,
+                   group.values,  group.is_query};
+  if (group.is_query) {
+    reply.extra_fields = *group.extra_fields;
+    reply.extras = group.extras;
+  }
+  Send(group.peer, reply);
 }
 
 void Sessions::CheckPeers() {
@@ -187,27 +191,19 @@ void Sessions::CheckPeers() {
   }
 }
 
-void Sessions::Finish(const absl::Status& outcome) {
-  farewell_ =
-      outcome.ok() ? Message(Goodbye{}) : Refusal{Refusal::Reason::kFailed, MessageOf(outcome)};
+void Sessions::Finish(const Message& farewell) {
   for (auto next = sessions_.begin(); next != sessions_.end();) {
     for (const std::shared_ptr<Group>& group : next->second.groups)
       routes_.intake.Close(*group, "stopped");
     next->second.groups.clear();
-    const bool will_answer = router_.Send(next->first, *farewell_) && outcome.ok();
+    const bool will_answer =
+        router_.Send(next->first, farewell) && std::holds_alternative<Goodbye>(farewell);
     next = will_answer ? std::next(next) : sessions_.erase(next);
   }
 }
 
 void Sessions::Send(const std::string& peer, const Message& message) {
   if (!router_.Send(peer, message)) End(peer, "it is gone, or has stopped reading");
-}
-
-void Sessions::Refuse(const std::string& peer, const absl::Status& why) {
-  constexpr int64_t kMostLogged = 100;  // A stranger must not fill the disk.
-  router_.Send(peer, Refusal{ReasonFor(why), MessageOf(why)});
-  if (++refused_messages_ <= kMostLogged) options_.log("refused a peer: " + MessageOf(why));
-  End(peer, "it was refused");
 }
 
 void Sessions::End(const std::string& peer, const std::string& why) {

@@ -1,4 +1,4 @@
-// The server's side of the protocol: who is connected, and what each may send next.
+// The server's side of the actors' protocol: who is connected, and what each may send next.
 #ifndef ROLLPACK_SERVICE_SESSIONS_H_
 #define ROLLPACK_SERVICE_SESSIONS_H_
 
@@ -18,6 +18,7 @@
 #include "service/queries.h"
 #include "service/router.h"
 #include "service/server_options.h"
+#include "service/streams.h"
 
 namespace rollpack {
 
@@ -36,13 +37,16 @@ class Sessions {
   // All three must outlive it.
   Sessions(const ServerOptions& options, Router& router, Routes& routes);
 
-  void Handle(const Router::Incoming& incoming);
-  // Sends the group's answer, which returns its credit.
-  void Reply(Group& group);
+  // An error is the peer's mistake, for which the caller refuses it.
+  absl::Status Handle(const std::string& peer, const Message& message);
+  void End(const std::string& peer, const std::string& why);
+  // Sends the group's answer, which returns its credit. Its error is as above.
+  absl::Status Reply(Group& group);
   // Pings every peer, and ends the sessions of those that are gone or silent.
   void CheckPeers();
-  // Closes every group and tells the peers how the run ended. Sessions end as their peers answer.
-  void Finish(const absl::Status& outcome);
+  // Closes every group and tells the peers how the run ended. Those that will answer stay until
+  // End.
+  void Finish(const Message& farewell);
 
   // Takes the place of any evaluation that is under way.
   void WantEvaluation(int64_t episodes);
@@ -52,15 +56,14 @@ class Sessions {
 
   const std::optional<EnvSpec>& spec() const { return spec_; }
   int64_t size() const { return std::ssize(sessions_); }
-  int64_t actors() const;  // Sessions that do not evaluate.
-  int64_t refused_messages() const { return refused_messages_; }
+  int64_t actors() const;  // Sessions that step environments.
 
  private:
   using Clock = std::chrono::steady_clock;
   struct Session {
-    int64_t number = 0;
     Clock::time_point last_heard;
-    uint64_t evaluation = 0;  // Its number, if that is what the session is for.
+    Hello hello;
+    int64_t number = 0;  // Of an actor, in the log.
     std::vector<std::shared_ptr<Group>> groups = {};
     std::shared_ptr<Group> queries = nullptr;  // Null before Declare.
   };
@@ -69,24 +72,20 @@ class Sessions {
   absl::Status OnDeclare(const std::string& peer, Session& session, const Declare& declare);
   absl::Status OnAct(Session& session, const Act& act);
   absl::Status OnReport(const std::string& peer, const Session& session, const Report& report);
-  absl::Status Dispatch(const std::string& peer, const Message& message);
+  void SendAnswer(const Group& group);
   void Send(const std::string& peer, const Message& message);
-  void Refuse(const std::string& peer, const absl::Status& why);
-  void End(const std::string& peer, const std::string& why);
 
   const ServerOptions& options_;
   Router& router_;
   Routes& routes_;
   std::optional<EnvSpec> spec_;
   std::unordered_map<std::string, Session> sessions_;
-  std::optional<Message> farewell_;       // Set once the run is over.
   Evaluate wanted_;                       // No episodes if none is.
   std::optional<std::string> evaluator_;  // The peer that was asked, and then its second session.
   std::optional<Report> report_;
   std::mt19937_64 seeds_;
   int64_t next_number_ = 0;
-  int64_t next_stream_ = 0;
-  int64_t refused_messages_ = 0;
+  Streams streams_;
 };
 
 }  // namespace rollpack

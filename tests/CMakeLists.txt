@@ -34,13 +34,28 @@ if(ROLLPACK_REPLAY_ONLY)
 endif()
 rollpack_test(bench rollpack::transfer_bench)
 rollpack_test(schema rollpack::codec flatbuffers::flatbuffers)
-rollpack_test(service rollpack::server rollpack::actor)
-rollpack_test(actors rollpack::actor rollpack::codec)
+rollpack_test(service rollpack::server rollpack::environments)
+rollpack_test(actors rollpack::environments rollpack::codec)
 rollpack_test(learner rollpack::run nlohmann_json::nlohmann_json)
+
+rollpack_test(fuzz rollpack::run)
+
+# scripts/fuzz links it. Elsewhere it is only compiled, so that it is linted.
+if(ROLLPACK_SANITIZE MATCHES fuzzer)
+  add_executable(fuzzer tools/fuzzer.cc fuzz/targets.cc)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+else()
+  add_library(fuzzer OBJECT tools/fuzzer.cc)
+endif()
+rollpack_configure(fuzzer)
+target_link_libraries(fuzzer PRIVATE rollpack::run)
+
+add_executable(actor_example ${PROJECT_SOURCE_DIR}/examples/cpp/actor.cc)
+target_link_libraries(actor_example PRIVATE rollpack::actor)
 
 add_executable(probe tools/probe.cc)
 rollpack_configure(probe)
-target_link_libraries(probe PRIVATE rollpack::actor nlohmann_json::nlohmann_json)
+target_link_libraries(probe PRIVATE rollpack::environments nlohmann_json::nlohmann_json)
 add_dependencies(rollpack_tests probe)
 
 if(ROLLPACK_LEARNER)

@@ -2,8 +2,6 @@
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <array>
-#include <cstring>
-#include <string>
 
 #include <numpy/arrayobject.h>
 
@@ -36,7 +34,7 @@ constexpr std::array<TypeNames, 13> kTypes = {{{Code::Bool, NPY_BOOL},
                                                {Code::Float, NPY_FLOAT32},
                                                {Code::Float, NPY_FLOAT64}}};
 
-const TypeNames& NamesOf(DType dtype) { return kTypes[static_cast<size_t>(dtype)]; }
+const TypeNames& TypeNamesOf(DType dtype) { return kTypes[static_cast<size_t>(dtype)]; }
 
 PyArrayObject* AsArray(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
@@ -49,21 +47,21 @@ nb::object View(const Block& block, std::byte* data, std::span<const int64_t> sh
                 bool torch, nb::handle owner) {
   if (!torch) {
     nb::object array = Owned(PyArray_SimpleNewFromData(static_cast<int>(shape.size()), shape.data(),
-                                                       NamesOf(dtype).numpy, data));
+                                                       TypeNamesOf(dtype).numpy, data));
     PyArray_SetBaseObject(AsArray(array), owner.inc_ref().ptr());
     return array;
   }
   const bool on_gpu = !block.on_host();
-  return nb::cast(nb::ndarray<>(
-      data, shape.size(), reinterpret_cast<const size_t*>(shape.data()), owner, nullptr,
-      DlpackTypeOf(dtype), on_gpu ? nb::device::cuda::value : nb::device::cpu::value,
-      on_gpu ? std::stoi(block.device()->name().substr(std::strlen("cuda:"))) : 0));
+  return nb::cast(nb::ndarray<>(data, shape.size(), reinterpret_cast<const size_t*>(shape.data()),
+                                owner, nullptr, DlpackTypeOf(dtype),
+                                on_gpu ? nb::device::cuda::value : nb::device::cpu::value,
+                                on_gpu ? block.device()->index() : 0));
 }
 
 bool IsArrayOf(nb::handle array, DType dtype) {
   return PyArray_CheckExact(array.ptr()) && PyArray_ISNOTSWAPPED(AsArray(array)) &&
-         (PyArray_TYPE(AsArray(array)) == NamesOf(dtype).numpy ||
-          PyArray_EquivTypenums(PyArray_TYPE(AsArray(array)), NamesOf(dtype).numpy) != 0);
+         (PyArray_TYPE(AsArray(array)) == TypeNamesOf(dtype).numpy ||
+          PyArray_EquivTypenums(PyArray_TYPE(AsArray(array)), TypeNamesOf(dtype).numpy) != 0);
 }
 
 // Whether each row of the array is one contiguous value of the field's shape.
@@ -87,7 +85,8 @@ void ImportNumpy() {
 }
 
 nb::dlpack::dtype DlpackTypeOf(DType dtype) {
-  return {static_cast<uint8_t>(NamesOf(dtype).dlpack), static_cast<uint8_t>(8 * SizeOf(dtype)), 1};
+  return {static_cast<uint8_t>(TypeNamesOf(dtype).dlpack), static_cast<uint8_t>(8 * SizeOf(dtype)),
+          1};
 }
 
 nb::object FieldView(const Block& block, size_t field, bool torch, nb::handle owner) {
@@ -115,7 +114,7 @@ nb::object Converted(nb::handle array, DType from, DType to) {
   }
   PyArrayObject* const given = AsArray(array);
   nb::object result =
-      Owned(PyArray_SimpleNew(PyArray_NDIM(given), PyArray_DIMS(given), NamesOf(to).numpy));
+      Owned(PyArray_SimpleNew(PyArray_NDIM(given), PyArray_DIMS(given), TypeNamesOf(to).numpy));
   const int64_t size = PyArray_SIZE(given);
   Check(WithoutGil([&] {
     return Convert(static_cast<const std::byte*>(PyArray_DATA(given)), from, size,

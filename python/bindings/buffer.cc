@@ -9,14 +9,6 @@
 namespace rollpack::python {
 namespace {
 
-std::vector<nb::object> NamesOf(const Spec& spec) {
-  std::vector<nb::object> names;
-  for (const Field& field : spec.fields()) {
-    names.push_back(nb::steal(PyUnicode_InternFromString(field.name.c_str())));
-  }
-  return names;
-}
-
 Rows With(Rows rows, nb::handle streams, nb::handle priorities) {
   rows.streams = PerRow<int64_t>(streams, rows.count, "streams");
   rows.priorities = PerRow<double>(priorities, rows.count, "priorities");

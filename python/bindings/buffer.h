@@ -2,6 +2,7 @@
 #ifndef ROLLPACK_PYTHON_BINDINGS_BUFFER_H_
 #define ROLLPACK_PYTHON_BINDINGS_BUFFER_H_
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -9,11 +10,10 @@
 #include <nanobind/nanobind.h>
 
 #include "python/bindings/downloads.h"
+#include "python/bindings/interop.h"
 #include "rollpack/replay_buffer.h"
 
 namespace rollpack::python {
-
-using Seconds = std::optional<double>;
 
 // Its members change only under the GIL.
 class Buffer {
@@ -33,6 +33,9 @@ class Buffer {
                  bool converted);
   FutureIds AddFrom(const OpenDevice& device, uintptr_t stream, int64_t count,
                     const nb::list& descriptions, Seconds timeout);
+
+  // Makes samples raise InterruptedError. A server's thread sets it.
+  std::atomic<bool> halted = false;
 
  private:
   void Settle(const absl::Status& set);

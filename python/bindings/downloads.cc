@@ -28,7 +28,7 @@ DeviceRows DescribedRows::rows() const {
 void BindDownloads(nb::module_& module) {
   nb::class_<OpenDevice>(module, "Device")
       .def("__init__", [](OpenDevice* self, const std::string& name) {
-        new (self) OpenDevice{Check(Device::Open(name))};
+        new (self) OpenDevice{OpenOnce(name)};
       });
 
   nb::class_<FutureIds>(module, "FutureIds").def("get", [](const FutureIds& self) {

@@ -1,5 +1,8 @@
 #include "python/bindings/interop.h"
 
+#include <cstring>
+#include <map>
+
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -24,6 +27,8 @@ nb::object ExceptionFor(absl::StatusCode code) {
       return nb::borrow(PyExc_PermissionError);
     case absl::StatusCode::kUnavailable:
       return nb::borrow(PyExc_OSError);
+    case absl::StatusCode::kAborted:
+      return nb::borrow(PyExc_InterruptedError);
     case absl::StatusCode::kOutOfRange:
       return nb::module_::import_("rollpack._options").attr("ClosedError");
     default:
@@ -60,6 +65,26 @@ nb::dict FieldsOf(const Spec& spec) {
     fields[field.name.c_str()] = make(field.shape, NameOf(field.dtype), field.bits, field.stack);
   }
   return fields;
+}
+
+std::vector<nb::object> NamesOf(const Spec& spec) {
+  std::vector<nb::object> names;
+  for (const Field& field : spec.fields()) {
+    names.push_back(nb::steal(PyUnicode_InternFromString(field.name.c_str())));
+  }
+  return names;
+}
+
+const std::shared_ptr<Device>& OpenOnce(const std::string& name) {
+  static auto& opened = *new std::map<std::string, std::shared_ptr<Device>>;
+  std::shared_ptr<Device>& device = opened[name];
+  if (device == nullptr) device = Check(Device::Open(name));
+  return device;
+}
+
+std::filesystem::path PathFrom(const nb::bytes& path) {
+  if (std::strlen(path.c_str()) != path.size()) throw nb::value_error("path: holds a null byte");
+  return path.c_str();
 }
 
 }  // namespace rollpack::python

@@ -18,6 +18,8 @@ namespace rollpack::python {
 
 namespace nb = nanobind;
 
+using Seconds = std::optional<double>;
+
 // Raises the Python exception that stands for the error, if there is one.
 void Check(const absl::Status& status);
 
@@ -33,6 +35,13 @@ inline void* AddressFrom(uintptr_t number) { return reinterpret_cast<void*>(numb
 // From and to a dict of rollpack.Field by name.
 Spec SpecFrom(const nb::dict& fields);
 nb::dict FieldsOf(const Spec& spec);
+std::vector<nb::object> NamesOf(const Spec& spec);
+
+// Devices stay open, so that all of a GPU's downloads share one. Needs the GIL.
+const std::shared_ptr<Device>& OpenOnce(const std::string& name);
+
+// Refuses a null byte.
+std::filesystem::path PathFrom(const nb::bytes& path);
 
 class ReleasedGil {
  public:
@@ -66,7 +75,7 @@ bool TimedOut(const absl::StatusOr<T>& result) {
 
 // Calls `wait(timeout)` without the GIL, in slices short enough for Ctrl-C to be answered.
 template <typename Wait>
-auto Interruptibly(std::optional<double> seconds, Wait wait) {
+auto Interruptibly(Seconds seconds, Wait wait) {
   using Span = std::chrono::duration<double>;
   constexpr Span kSlice(0.05);
   if (seconds && !(*seconds >= 0)) throw nb::value_error("timeout: expected None, or 0 or more");

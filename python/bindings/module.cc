@@ -11,7 +11,10 @@
 #include "python/bindings/buffer.h"
 #include "python/bindings/downloads.h"
 #include "python/bindings/interop.h"
+#include "python/bindings/service.h"
+#include "replay/named_counts.h"
 #include "rollpack/prefetcher.h"
+#include "schema/block_layout.h"
 
 namespace rollpack::python {
 namespace {
@@ -55,11 +58,6 @@ std::optional<RateLimit> LimiterFrom(nb::handle limiter) {
                    Attribute<double>(limiter, "tolerance")};
 }
 
-std::filesystem::path PathFrom(const nb::bytes& path) {
-  if (std::strlen(path.c_str()) != path.size()) throw nb::value_error("path: holds a null byte");
-  return path.c_str();
-}
-
 std::unique_ptr<Buffer> Create(int64_t capacity, const nb::dict& fields, nb::handle sampler,
                                nb::handle window, nb::handle limiter, const std::string& device,
                                uint64_t seed, const std::string& route, int64_t threads) {
@@ -78,28 +76,17 @@ std::unique_ptr<Buffer> Create(int64_t capacity, const nb::dict& fields, nb::han
 nb::dict StatsOf(const Buffer& buffer) {
   const ReplayStats stats = WithoutGil([&] { return buffer.get().stats(); });
   nb::dict out;
-  for (const auto& [name, value] : {std::pair{"size", stats.size},
-                                    {"bytes", stats.bytes},
-                                    {"added", stats.added},
-                                    {"evicted", stats.evicted},
-                                    {"delivered", stats.delivered},
-                                    {"stalled", stats.stalled},
-                                    {"unfinished", stats.unfinished},
-                                    {"skipped", stats.skipped},
-                                    {"windows_ready", stats.windows_ready},
-                                    {"windows_completed", stats.windows_completed},
-                                    {"windows_sampled", stats.windows_sampled},
-                                    {"stale_updates", stats.stale_updates},
-                                    {"batches", stats.batches},
-                                    {"batch_transfers", stats.batch_transfers},
-                                    {"batch_bytes", stats.batch_bytes},
-                                    {"arriving", stats.arriving},
-                                    {"refused_calls", stats.refused_calls}}) {
-    out[name] = value;
-  }
+  for (const auto& [name, value] : NamedCounts(stats)) out[name] = value;
   out["route"] = NameOf(stats.route);
   return out;
 }
+
+absl::StatusOr<Batch> Halted() { return absl::AbortedError("its server has failed"); }
+
+struct Fetcher {
+  const Buffer& buffer;
+  Prefetcher ahead;
+};
 
 void BindBuffer(nb::module_& module) {
   const auto any = nb::arg().none();
@@ -149,7 +136,8 @@ void BindBuffer(nb::module_& module) {
           [](Buffer& self, int64_t size, uintptr_t stream, Seconds timeout,
              std::optional<double> beta) {
             return Check(Interruptibly(timeout, [&](Timeout slice) {
-              return self.get().Sample(size, AddressFrom(stream), slice, beta);
+              return self.halted ? Halted()
+                                 : self.get().Sample(size, AddressFrom(stream), slice, beta);
             }));
           },
           nb::arg(), nb::arg(), any, any)
@@ -172,22 +160,23 @@ void BindBuffer(nb::module_& module) {
       .def("close", [](Buffer& self) { WithoutGil([&] { self.get().Close(); }); })
       .def("stats", StatsOf);
 
-  nb::class_<Prefetcher>(module, "Prefetcher")
+  nb::class_<Fetcher>(module, "Prefetcher")
       .def(
           "__init__",
-          [](Prefetcher* self, Buffer& buffer, int64_t size, int64_t depth,
+          [](Fetcher* self, Buffer& buffer, int64_t size, int64_t depth,
              std::optional<double> beta) {
-            new (self) Prefetcher(buffer.get(), size, depth, beta);
+            new (self) Fetcher{buffer, Prefetcher(buffer.get(), size, depth, beta)};
           },
           nb::arg(), nb::arg(), nb::arg(), any, nb::keep_alive<1, 2>())
       .def(
           "next",
-          [](Prefetcher& self, uintptr_t stream, Seconds timeout) {
-            return Check(Interruptibly(
-                timeout, [&](Timeout slice) { return self.Next(AddressFrom(stream), slice); }));
+          [](Fetcher& self, uintptr_t stream, Seconds timeout) {
+            return Check(Interruptibly(timeout, [&](Timeout slice) {
+              return self.buffer.halted ? Halted() : self.ahead.Next(AddressFrom(stream), slice);
+            }));
           },
           nb::arg(), any)
-      .def("stop", [](Prefetcher& self) { WithoutGil([&] { self.Stop(); }); });
+      .def("stop", [](Fetcher& self) { WithoutGil([&] { self.ahead.Stop(); }); });
 }
 
 void BindBlocks(nb::module_& module) {
@@ -210,15 +199,7 @@ void BindBlocks(nb::module_& module) {
           [](const nb::dict& fields, int64_t rows, const std::string& device) {
             return Check(Block::Create(SpecFrom(fields), rows, Check(Device::Open(device))));
           })
-      .def("spans",
-           [](const Block& self) {
-             nb::list spans;
-             for (size_t i = 0; i < self.spec().size(); ++i) {
-               const int64_t start = self.data(i) - self.packed().data();
-               spans.append(nb::slice(start, start + self.rows() * self.spec()[i].bytes()));
-             }
-             return spans;
-           })
+      .def("starts", [](const Block& self) { return BlockOffsets(self.spec(), self.rows()); })
       .def("packed",
            [](nb::pointer_and_handle<Block> self) { return PackedView(*self.p, false, self.h); });
 }
@@ -241,4 +222,10 @@ NB_MODULE(_core, module) {
   rollpack::python::BindBuffer(module);
   rollpack::python::BindDownloads(module);
   rollpack::python::BindTypes(module);
+#ifdef ROLLPACK_WITH_SERVICE
+  rollpack::python::BindActor(module);
+  rollpack::python::BindQuerier(module);
+  rollpack::python::BindRemote(module);
+  rollpack::python::BindServer(module);
+#endif
 }

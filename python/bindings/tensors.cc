@@ -1,8 +1,6 @@
 #include "python/bindings/tensors.h"
 
 #include <cstring>
-#include <map>
-#include <string>
 
 #include "python/bindings/arrays.h"
 #include "python/bindings/interop.h"
@@ -52,13 +50,6 @@ bool IsBatchOf(const nb::dlpack::dltensor& view, const Field& field) {
   return true;
 }
 
-const std::shared_ptr<Device>& Gpu(int32_t index) {
-  static auto& opened = *new std::map<int32_t, std::shared_ptr<Device>>;
-  std::shared_ptr<Device>& device = opened[index];
-  if (device == nullptr) device = Check(Device::Open("cuda:" + std::to_string(index)));
-  return device;
-}
-
 }  // namespace
 
 std::optional<Tensors> Tensors::Borrow(const Spec& spec, std::span<const nb::object> names,
@@ -89,7 +80,7 @@ std::optional<Tensors> Tensors::Borrow(const Spec& spec, std::span<const nb::obj
   }
   if (place.device_type == nb::device::cpu::value) return tensors;
   if (place.device_type != nb::device::cuda::value) return std::nullopt;
-  tensors.origin.device = Gpu(place.device_id);
+  tensors.origin.device = OpenOnce("cuda:" + std::to_string(place.device_id));
   if (exchange->current_stream(place.device_type, place.device_id, &tensors.origin.stream) != 0) {
     throw nb::python_error();
   }

@@ -3,6 +3,7 @@
 from rollpack._batch import Batch
 from rollpack._block import Block
 from rollpack._buffer import ReplayBuffer
+from rollpack._client import Client
 from rollpack._options import (
     ClosedError,
     Field,
@@ -15,10 +16,12 @@ from rollpack._options import (
     Uniform,
 )
 from rollpack._runs import load_policy
+from rollpack._server import Server
 
 __all__ = [
     "Batch",
     "Block",
+    "Client",
     "ClosedError",
     "Field",
     "Fifo",
@@ -28,6 +31,7 @@ __all__ = [
     "ReplayBuffer",
     "Rollout",
     "Sequence",
+    "Server",
     "Uniform",
     "load_policy",
 ]

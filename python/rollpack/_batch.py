@@ -5,6 +5,7 @@ from typing import Any
 
 from rollpack import _core
 from rollpack._arrays import widen_bfloat16
+from rollpack._packed import ReceivedBlock
 from rollpack._target import Target, import_torch
 
 _EXTRAS = ("@ids", "@probabilities", "@weights")
@@ -13,7 +14,7 @@ _EXTRAS = ("@ids", "@probabilities", "@weights")
 class BatchLayout:
     """What all batches of one kind share."""
 
-    def __init__(self, example: _core.Batch, target: Target) -> None:
+    def __init__(self, example: _core.Batch | ReceivedBlock, target: Target) -> None:
         fields = example.fields()
         self.is_torch = is_torch = target.is_torch
         self.stream = target.stream
@@ -33,7 +34,7 @@ class Batch(Mapping[str, Any]):
 
     __slots__ = ("_arrays", "_core", "_layout", "_stream")
 
-    def __init__(self, core: _core.Batch, layout: BatchLayout, stream: int) -> None:
+    def __init__(self, core: _core.Batch | ReceivedBlock, layout: BatchLayout, stream: int) -> None:
         self._core = core
         self._layout = layout
         self._stream = stream  # The latest that the block was made ready for.

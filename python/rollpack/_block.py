@@ -8,6 +8,7 @@ import numpy as np
 
 from rollpack import _core
 from rollpack._options import Field, checked_fields, whole_number
+from rollpack._packed import view
 from rollpack._target import Framework, Target, import_torch
 
 
@@ -38,7 +39,7 @@ class Block(Mapping[str, Any]):
         self._pin_for = str(pin_for)
         self._on_gpu = False
         core = _core.Block.create(self._fields, self._rows, self._pin_for)
-        self._spans = dict(zip(self._fields, core.spans(), strict=True))
+        self._starts = dict(zip(self._fields, core.starts(), strict=False))
         self._packed: Any = core.packed()
         if self._host_is_torch:
             self._packed = import_torch().from_numpy(self._packed)
@@ -50,12 +51,10 @@ class Block(Mapping[str, Any]):
         return self._packed
 
     def __getitem__(self, name: str) -> Any:
-        field, raw = self._fields[name], self.packed[self._spans[name]]
-        if not isinstance(raw, np.ndarray):
-            return raw.view(getattr(import_torch(), field.dtype)).view(self._rows, *field.shape)
-        if field.dtype == "bfloat16":
+        field, packed = self._fields[name], self.packed
+        if field.dtype == "bfloat16" and isinstance(packed, np.ndarray):
             raise TypeError(f'field "{name}": NumPy has no bfloat16; pass framework="torch"')
-        return raw.view(field.dtype).reshape(self._rows, *field.shape)
+        return view(packed, self._starts[name], self._rows, field)
 
     def __setitem__(self, name: str, value: Any) -> None:
         self[name][...] = value

@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,22 +15,20 @@ from rollpack._batch import Batch, BatchLayout
 from rollpack._batches import Batches
 from rollpack._downloads import Description, Download, PendingIds, is_on_gpu
 from rollpack._options import (
+    ClosedError,
     Field,
     RateLimit,
     Sampler,
     Window,
     checked_fields,
+    optional_real,
     real_number,
     whole_number,
 )
-from rollpack._rows import cast_rows, choose_per_row, choose_rows, in_order, infer_fields, read_rows
+from rollpack._rows import apply_where, cast_rows, in_order, infer_fields, read_rows
 from rollpack._target import Framework, Target
 
 Route = Literal["auto", "staged", "mapped", "resident"]
-
-
-def _optional_real(name: str, value: float | None) -> float | None:
-    return None if value is None else real_number(name, value)
 
 
 class ReplayBuffer:
@@ -91,6 +89,7 @@ class ReplayBuffer:
         self._layouts: dict[str, BatchLayout] = {}
         self._capacity, fields, complete, self._sums_reward, self._is_queue = core.describe()
         self._thread = threading.local()
+        self._server_failures: list[Callable[[], BaseException | None]] = []
         self._known = (fields, complete)  # One attribute, as threads may race to the first add.
 
     @classmethod
@@ -123,6 +122,8 @@ class ReplayBuffer:
     @property
     def fields(self) -> dict[str, Field]:
         """Those known so far: all of them after the first `add`."""
+        if not self._known[1]:
+            self._known = self._core.describe()[1:3]  # A server may have set them.
         return dict(self._known[0])
 
     def add(
@@ -163,12 +164,7 @@ class ReplayBuffer:
 
         fields, complete = self._known
         arrays = read_rows(rows, fields)
-        if where is not None:
-            chosen = choose_rows(where, len(next(iter(arrays.values()))))
-            numbers = choose_per_row("streams", numbers, chosen)
-            weights = choose_per_row("priorities", weights, chosen)
-            if not chosen.all():
-                arrays = {name: array[chosen] for name, array in arrays.items()}
+        arrays, numbers, weights = apply_where(where, arrays, numbers, weights)
         if not complete:
             if not len(next(iter(arrays.values()))):
                 return np.empty(0, np.int64)  # An empty list says nothing of its type.
@@ -227,11 +223,19 @@ class ReplayBuffer:
         """
         if type(size) is not int or size.bit_length() > 62:
             size = whole_number("size", size)
-        timeout, beta = _optional_real("timeout", timeout), _optional_real("beta", beta)
+        timeout, beta = optional_real("timeout", timeout), optional_real("beta", beta)
         if self._is_queue:
             self._recall()
         stream = self._target.stream()
-        return self._wrap(self._core.sample(size, stream, timeout, beta), stream)
+        try:
+            return self._wrap(self._core.sample(size, stream, timeout, beta), stream)
+        except InterruptedError:
+            pass
+        raise self._server_failure()
+
+    def _server_failure(self) -> BaseException:
+        failures = filter(None, (failure() for failure in list(self._server_failures)))
+        return next(failures, None) or ClosedError("the buffer's server has failed, and is closed")
 
     def batches(
         self,
@@ -249,7 +253,7 @@ class ReplayBuffer:
         size, prefetch = whole_number("size", size), whole_number("prefetch", prefetch)
         if size < 1 or prefetch < 0:
             raise ValueError(f"got size {size} and prefetch {prefetch}; the least are 1 and 0")
-        timeout, beta = _optional_real("timeout", timeout), _optional_real("beta", beta)
+        timeout, beta = optional_real("timeout", timeout), optional_real("beta", beta)
 
         def start() -> _core.Prefetcher | None:
             self._recall()
@@ -261,7 +265,11 @@ class ReplayBuffer:
             if self._is_queue:
                 self._thread.iterator = weakref.ref(iterator)
             stream = self._target.stream()
-            return self._wrap(ahead.next(stream, timeout), stream)
+            try:
+                return self._wrap(ahead.next(stream, timeout), stream)
+            except InterruptedError:
+                pass
+            raise self._server_failure()
 
         return Batches(start, take)
 

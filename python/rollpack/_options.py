@@ -21,6 +21,11 @@ def real_number(name: str, value: object) -> float:
     return float(value)
 
 
+def optional_real(name: str, value: float | None) -> float | None:
+    """As `real_number`, but None stays."""
+    return None if value is None else real_number(name, value)
+
+
 def whole_number(name: str, value: Any) -> int:
     """`value` as an int. It may be written 1e6."""
     if not real_number(name, value).is_integer() or not -(2**63) <= int(value) < 2**63:

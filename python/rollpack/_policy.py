@@ -1,6 +1,7 @@
 """A saved policy as a PyTorch module. docs/runs.md says what each layer computes."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,9 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from rollpack._arrays import as_numpy
+from rollpack._envs import layout
 
 FORMAT_VERSION = "1"
 
@@ -92,6 +96,7 @@ class Policy(nn.Module):
         self._head = model.get("head", "softmax")
         self._precision = getattr(torch, model.get("precision", "float32"))
         self._actions = env["actions"]
+        self._parts = layout.decode(env.get("layout", "[]"))
         self._shape = next(
             tuple(f["shape"]) for f in env["observation"] if f["name"] == model["input"]
         )
@@ -101,6 +106,10 @@ class Policy(nn.Module):
 
         `obs` is one observation or has any axes before one's, and the result has the same.
         """
+        if isinstance(obs, Mapping) and action_mask is None:
+            action_mask = obs.get("action_mask")
+        if self._parts and (isinstance(obs, Mapping) or not self._parts[0].path):
+            obs = self._flatten(obs)
         weight = self.layers[self._top].weight
         x = torch.as_tensor(obs).to(weight.device, weight.dtype)
         rows = x.shape[: x.ndim - len(self._shape)]
@@ -121,6 +130,13 @@ class Policy(nn.Module):
         if self._head == "greedy":
             return functional.one_hot(x.argmax(-1), self._actions).to(x.dtype)
         return x.softmax(-1) if self._head == "softmax" else x
+
+    def _flatten(self, obs: Any) -> Any:
+        values = [as_numpy(part.name, part.of(obs)) for part in self._parts]
+        rows = values[0].shape[: values[0].ndim - len(self._parts[0].shape)]
+        for part, value in zip(self._parts, values, strict=True):
+            layout.check(part, value, rows)
+        return layout.flatten(self._parts, values)
 
     def _legal(self, action_mask: Any, outputs: Tensor) -> Tensor:
         if self._head == "gaussian":

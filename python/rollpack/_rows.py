@@ -104,7 +104,7 @@ def cast_rows(arrays: Mapping[str, Array], fields: Mapping[str, Field]) -> dict[
     return {name: cast(_label(name), array, field.dtype) for (name, field), array in pairs}
 
 
-def choose_rows(where: Any, count: int) -> Array:
+def _choose_rows(where: Any, count: int) -> Array:
     """`where` as a boolean for each row."""
     chosen = flat("where", cast("where", as_numpy("where", where), "bool"))
     if chosen.ndim == 0:
@@ -114,10 +114,24 @@ def choose_rows(where: Any, count: int) -> Array:
     return chosen
 
 
-def choose_per_row(what: str, values: Array | None, chosen: Array) -> Array | None:
+def _choose_per_row(what: str, values: Array | None, chosen: Array) -> Array | None:
     """Those of `values` that belong to chosen rows. A scalar stands for all rows."""
     if values is None or values.ndim == 0:
         return values
     if len(values) != len(chosen):
         raise ValueError(f"{what}: got {len(values)} for {len(chosen)} rows")
     return values[chosen]
+
+
+def apply_where(
+    where: Any, arrays: dict[str, Array], streams: Array | None, priorities: Array | None
+) -> tuple[dict[str, Array], Array | None, Array | None]:
+    """All three without the rows that `where` leaves out."""
+    if where is None:
+        return arrays, streams, priorities
+    chosen = _choose_rows(where, len(next(iter(arrays.values()))))
+    return (
+        arrays if chosen.all() else {name: array[chosen] for name, array in arrays.items()},
+        _choose_per_row("streams", streams, chosen),
+        _choose_per_row("priorities", priorities, chosen),
+    )

@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include "actors/cartpole.h"
-#include "actors/env_group.h"
+#include "actors/native_group.h"
 #include "actors/registry.h"
 #include "schema/checks.h"
 #include "tests/support/checks.h"
@@ -14,7 +14,7 @@ using testing::FloatEq;
 using Bytes = std::vector<uint8_t>;
 
 EnvironmentFactory Named(const std::string& name, const std::vector<std::string>& overrides = {}) {
-  return Must(FindEnvironment("name = '" + name + "'", overrides));
+  return Must(FindEnvironment(Must(ReadEnvRequest("name = '" + name + "'", overrides))));
 }
 
 // What every environment must do. Adding one to the registry adds it here.
@@ -23,13 +23,14 @@ class Conformance : public testing::TestWithParam<std::string> {
   // Plays random legal actions, and checks each message as the server would. Returns all it saw.
   Bytes Play(uint64_t seed, int64_t steps) {
     constexpr int64_t kEnvs = 3;
-    EnvGroup group(0, kEnvs, factory_, seed);
+    const auto group = Must(NativeSource(factory_).make(kEnvs, seed));
     std::mt19937_64 random(7);
     const Spec& row = spec_.observation;
     const std::optional<size_t> mask = row.Find(fields::kActionMask);
     Bytes seen;
     for (int64_t step = 0; step < steps; ++step) {
-      const Act act = group.act();
+      Act act = group->act();
+      act.sequence = step;
       Must(CheckAct(act, spec_, kEnvs));
       seen.insert(seen.end(), act.observations.begin(), act.observations.end());
       episodes_ += std::ssize(act.final_observations) / row.row_bytes();
@@ -41,7 +42,7 @@ class Conformance : public testing::TestWithParam<std::string> {
                  act.observations[env * row.row_bytes() + row.offset(*mask) + actions[env]] == 0);
       }
       const std::vector<float> values(kEnvs * spec_.actions, static_cast<float>(step % 7 - 3));
-      Must(group.Step({.actions = actions, .values = values}));
+      Must(group->Step({.actions = actions, .values = values}, spec_));
     }
     return seen;
   }
@@ -138,11 +139,11 @@ TEST(CartPole, EndsAtTheEdgeOfTheTrackOrAfter500Steps) {
 }
 
 TEST(EnvGroup, SendsTheFinalObservationBesideTheNextEpisodesFirst) {
-  EnvGroup group(0, 2, Named("corridor", {"env.kwargs.length=3"}), 1);
-  Must(group.Step({.actions = std::vector<int64_t>{1, 1}}));
-  Must(group.Step({.actions = std::vector<int64_t>{0, 1}}));
-  const Act act = group.act();
-  EXPECT_EQ(act.sequence, 2);
+  const EnvSource source = NativeSource(Named("corridor", {"env.kwargs.length=3"}));
+  const auto group = Must(source.make(2, 1));
+  Must(group->Step({.actions = std::vector<int64_t>{1, 1}}, source.spec));
+  Must(group->Step({.actions = std::vector<int64_t>{0, 1}}, source.spec));
+  const Act act = group->act();
   EXPECT_THAT(ToVector(act.terminated), ElementsAre(0, 1));
   ASSERT_EQ(2 * act.final_observations.size(), act.observations.size());
   EXPECT_THAT(ToVector(act.final_observations.first(3)), ElementsAre(0, 0, 1));
@@ -152,7 +153,8 @@ TEST(EnvGroup, SendsTheFinalObservationBesideTheNextEpisodesFirst) {
 
 TEST(Registry, NamesWhatItDoesNotKnow) {
   const auto find = [](const std::string& change) {
-    return FindEnvironment("name = 'cartpole'", {change});
+    const absl::StatusOr<EnvRequest> request = ReadEnvRequest("name = 'cartpole'", {change});
+    return request.ok() ? FindEnvironment(*request).status() : request.status();
   };
   EXPECT_TRUE(Fails(find("env.name=cartpol"), "did you mean cartpole?"));
   EXPECT_TRUE(

@@ -105,7 +105,7 @@ TEST(RunFolder, IsNeverSharedOrOverwritten) {
   const TempFolder temp;
   {
     const RunFolder running = Begun(temp / "run");
-    EXPECT_TRUE(Fails(RunFolder::Claim(temp / "run", true), "in use by another learner"));
+    EXPECT_TRUE(Fails(RunFolder::Claim(temp / "run", true), "in use by another rollpack"));
   }
   EXPECT_TRUE(Fails(RunFolder::Claim(temp / "run", false), "pass --resume"));
   EXPECT_TRUE(RunFolder::Claim(temp / "run", true).ok());

@@ -10,6 +10,44 @@ from pathlib import Path
 import pytest
 
 ROLLPACK = [sys.executable, "-m", "rollpack"]
+ROOT = Path(__file__).parent.parent.parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="fault tests at full size, and Slurm")
+
+
+@pytest.fixture
+def long(request):
+    return request.config.getoption("--long")
+
+
+@pytest.fixture(autouse=True)
+def _find_probe_envs(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+
+
+def output_of(*command, cwd=None):
+    done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=cwd)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def alone(*kinds):
+    """The start of a command that runs in new namespaces, such as "net"."""
+    command = ["unshare", "--map-root-user", *(f"--{kind}" for kind in kinds)]
+    if subprocess.run([*command, "true"], capture_output=True, check=False).returncode:
+        pytest.skip("this machine allows no namespaces")
+    return command
+
+
+def usage(pid):
+    """A process's resident megabytes, threads and descriptors."""
+    status = dict(
+        line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
+    )
+    descriptors = len(list(Path(f"/proc/{pid}/fd").iterdir()))
+    return int(status["VmRSS"].split()[0]) / 1000, int(status["Threads"]), descriptors
 
 
 def wait_until(condition, seconds=90):
@@ -25,7 +63,8 @@ def children(process):
     found = {}
     for pid in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split():
         with contextlib.suppress(OSError):
-            name = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[0].rsplit(b"-")[-1]
+            words = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
+            name = b"actor" if b"rollpack._envs" in words else words[0].rsplit(b"-")[-1]
             found.setdefault(name.decode(), []).append(int(pid))
     return found
 
@@ -94,6 +133,14 @@ class Commands:
         process = self.start("train", "cartpole", "run.steps=1e12", *overrides, "--out", run)
         wait_until(lambda: any(line["steps"] for line in metrics(run)[known:]))
         return process
+
+    def start_listening(self, command, config, *arguments, out, listen="tcp://127.0.0.1:0"):
+        """Starts `learner` or `serve`, and returns it with its address."""
+        (out / "address").unlink(missing_ok=True)
+        process = self.start(command, config, *arguments, "--listen", listen, "--out", out)
+        wait_until(lambda: (out / "address").exists() or process.poll() is not None)
+        assert process.poll() is None, process.stderr.read()
+        return process, (out / "address").read_text().strip()
 
 
 @pytest.fixture

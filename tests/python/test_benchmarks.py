@@ -83,3 +83,10 @@ def test_the_verdict_says_where_packing_does_not_pay():
         "Overlap, against copy-then-train: pays at 8 rows (2.00x). "
         "The step then takes 1.05 times its compute alone.",
     ]
+
+
+def test_the_service_benchmark_times_both_ways_beside_bare_zeromq(rollpack, tmp_path):
+    assert "of zeromq" in rollpack("bench", "service", "--quick", "--json", "out.json")
+    results = json.loads((tmp_path / "out.json").read_text())["results"]
+    assert [result["call"] for result in results] == ["insert", "sample"] * 3
+    assert all(min(result["mb_per_s"].values()) > 0 for result in results)

@@ -1,5 +1,6 @@
 """Each mistake gives one clear line and the right status, and writes nothing."""
 
+import signal
 import socket
 
 import pytest
@@ -20,9 +21,21 @@ from conftest import contents, summary, wait_until
         (["cartpole", "learner.device=cuda:99"], "GPU"),
         (["cartpole", "--listen", "tcp://0.0.0.0:0"], "--insecure"),
         (["cartpole", "model.hidden=[65536, 65536, 65536]"], "model.hidden gives"),
+        (["cartpole", "env.name=gym:CartPol-v1"], "Did you mean: `CartPole`"),
+        (["cartpole", "env.name=gym:Acrobot-v1", "env.kwargs.mass=1"], "argument 'mass'"),
+        (["cartpole", "env.name=gym:Blackjack-v1"], "the observation space is Tuple"),
+        (["cartpole", "env.name=py:probe_envs:Buttons"], "the action space is MultiBinary"),
+        (["cartpole", "env.name=py:probe_envs:Counter", "env.kwargs.x=1"], "argument 'x'"),
+        (["cartpole", "env.name=py:probe_envs:Absent"], "has no function or class 'Absent'"),
+        (["cartpole", "env.name=py:absent.py:make"], "leave out .py"),
+        (["cartpole", "env.name=py:collections:Counter"], "not a gymnasium.Env"),
+        (["cartpole", "env.name=py:probe_envs"], "py:MODULE:FACTORY"),
+        (["cartpole", "env.name=spiel:goofspiel"], "is not turn-based"),
+        (["cartpole", "env.name=spiel:chss"], "has no game 'chss'"),
+        (["cartpole", "--keys", "absent"], "rollpack keygen makes the keys"),
         (["cartpole", "--resume"], "--resume needs --out"),
         (["cartpole", "--otu", "x"], "--otu"),
-        (["missing.toml"], "neither a file nor a preset; the presets are: cartpole"),
+        (["missing.toml"], "neither a file nor a preset; the presets are: atari"),
         ([], "CONFIG"),
     ],
 )
@@ -62,7 +75,7 @@ def test_an_actor_whose_spec_differs_is_refused_and_the_run_goes_on(rollpack, ru
     said = rollpack("actor", "--connect", address, "--count", 2, "env.name=corridor", status=2)
     assert 'field "obs": got uint8[8], expected float32[4]' in said
     assert "in use" in rollpack("train", "cartpole", "--out", run, "--resume", status=2)
-    learner.terminate()
+    learner.send_signal(signal.SIGINT)
     rollpack.finish(learner)
     rollpack.finish(good)
     assert summary(run)["status"] == "interrupted"

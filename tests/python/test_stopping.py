@@ -49,7 +49,7 @@ def test_a_scheduler_may_signal_the_actors_first(rollpack, run):
     process = rollpack.start_endless(run)
     (actor,) = children(process)["actor"]
     os.kill(actor, signal.SIGTERM)
-    wait_until(lambda: "actor" not in children(process))
+    wait_until(lambda: not alive(actor))
     process.terminate()
     assert "interrupted" in rollpack.finish(process)
 
@@ -94,16 +94,51 @@ def test_nothing_outlives_a_killed_learner_and_its_last_checkpoint_resumes(rollp
     assert summary(run)["steps"] > 1
 
 
-def test_the_run_outlasts_one_actor_and_fails_with_the_last(rollpack, run):
-    process = rollpack.start_endless(run, "actors.count=2")
-    first, second = children(process)["actor"]
-    os.kill(first, signal.SIGKILL)
-    alone = wait_until(lambda: [line for line in metrics(run) if line["actors"] == 1])
-    wait_until(lambda: metrics(run)[-1]["steps"] > alone[-1]["steps"])
-    os.kill(second, signal.SIGKILL)
-    assert "every actor has failed: actor" in rollpack.finish(process, status=1)
-    assert summary(run)["status"] == "failed"
-    assert list((run / "checkpoints").iterdir())
+def test_a_killed_actor_is_restarted(rollpack, run):
+    process = rollpack.start_endless(run)
+    os.kill(children(process)["actor"][0], signal.SIGKILL)
+    wait_until(lambda: "actor 1 joined" in (run / "logs/learner.log").read_text())
+    before = metrics(run)[-1]["steps"]
+    wait_until(lambda: metrics(run)[-1]["steps"] > before + 10_000)
+    process.terminate()
+    assert "actor 0 was ended by signal 9 (Killed); restarting it in 0.1 s" in rollpack.finish(
+        process
+    )
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_actors_start_first_and_follow_a_restarted_learner_to_its_end(rollpack, run, stop):
+    actors = rollpack.start("actor", "--connect", "ipc://socket", "--count", 2)
+    first = ("learner", "cartpole", "run.steps=1e12", "run.checkpoint_seconds=0.1")
+    learner, _ = rollpack.start_listening(*first, out=run, listen="ipc://socket")
+    wait_until(lambda: metrics(run))
+    before = children(actors)["actor"]
+    os.kill(children(learner)["learner"][0], stop)
+    learner.wait()
+    assert children(actors)["actor"] == before
+    total = metrics(run)[-1]["steps"] + 20_000
+    rollpack(
+        "learner",
+        "cartpole",
+        f"run.steps={total}",
+        "--listen",
+        "ipc://socket",
+        "--out",
+        run,
+        "--resume",
+    )
+    assert summary(run)["steps"] == total
+    assert rollpack.finish(actors) == ""
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGTERM, 0), (signal.SIGKILL, 1)])
+def test_actors_give_up_on_a_learner_that_does_not_come_back(rollpack, run, stop, status):
+    endless = ("learner", "cartpole", "run.steps=1e12", "actors.timeout_seconds=1")
+    launcher, address = rollpack.start_listening(*endless, out=run)
+    actors = rollpack.start("actor", "--connect", address, "--wait", 1.5)
+    wait_until(lambda: any(line["steps"] for line in metrics(run)))
+    os.kill(children(launcher)["learner"][0], stop)
+    assert ("for 1.5 s" in rollpack.finish(actors, status)) == bool(status)
 
 
 def test_a_frozen_actor_is_forgotten_and_joins_again(rollpack, run):

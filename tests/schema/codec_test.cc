@@ -28,6 +28,7 @@ constexpr std::array<uint8_t, 3> kFinal = {9, 0, 0};
 constexpr std::array<int64_t, 2> kActions = {0, 1};
 constexpr std::array<float, 4> kPolicy = {1, 0, 0.25, 0.75};
 constexpr std::array<float, 4> kBehaviour = {1, 0, 0.5, 0.5};
+constexpr std::array<double, 2> kPriorities = {0.5, 3};
 
 Act GoodAct() { return {1, 5, kObservations, kRewards, kTerminated, kTruncated, kFinal}; }
 
@@ -52,7 +53,20 @@ std::vector<Message> OneOfEach() {
           Actions{.values = kRewards, .query = true},
           Evaluate{7, 100},
           Report{{1.5}, {3}},
-          Report{.exploitability = 0}};
+          Report{.exploitability = 0},
+          Hello{.queries_only = true},
+          Welcome{"", 1, 2, 3, true, EnvSpec{Must(Spec::Create({{"obs.a"}})), 1, {}, {}, 0, "[]"}},
+          Act{.idle = kTruncated, .scores = kRewards, .game_goes_on = kTerminated},
+          Actions{.extra_fields = MaskedSpec().observation, .extras = kFinal},
+          Goodbye{true},
+          Join{1ULL << 63},
+          Description{30'000, MaskedSpec().observation, true, true, {{"added", 4}, {"size", 3}}},
+          Insert{5, MaskedSpec().observation, 2, kActions, kPriorities},
+          Update{6, kActions, kPriorities},
+          Ack{6, 5, absl::InvalidArgumentError("no")},
+          Sample{8, 256, 0.0, 1.5},
+          Sampled{8, MaskedSpec().observation, 256},
+          Sampled{.number = 9, .fault = absl::OutOfRangeError("closed")}};
 }
 
 Bytes Encode(const Message& message) { return ToVector(Encoder().Encode(message)); }

@@ -2,8 +2,6 @@
 
 #include <future>
 
-#include "actors/actor.h"
-#include "actors/registry.h"
 #include "tests/service/fixture.h"
 
 namespace rollpack {
@@ -79,9 +77,9 @@ TEST_F(ServerTest, OnlyTheLatestEvaluationsReportIsHeard) {
 }
 
 TEST_F(ServerTest, ARealActorPlaysJustTheEpisodesAskedForAfterRecordingHasStopped) {
-  Start({.env = Must(FindEnvironment("name = 'corridor'"))()->spec()});
+  Start({.env = NewCorridor()->spec()});
   server_->StopRecording();
-  auto actor = std::async([&] { return RunActor({.address = server_->address()}); });
+  auto actor = std::async([&] { return RunActor({.address = server_->address()}, NewCorridor); });
   for (const int64_t episodes : {1, 5}) {
     server_->Evaluate(episodes);
     const Report report = AwaitReport();

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <mutex>
 
+#include "actors/corridor.h"
+#include "rollpack/actor.h"
 #include "service/client.h"
 #include "service/recorder.h"
 #include "service/server.h"
@@ -47,6 +49,8 @@ class FakePolicy final : public Policy {
   std::vector<float> behaviour_ = std::vector<float>(2 * kRows, 0);
 };
 
+inline std::unique_ptr<Environment> NewCorridor() { return std::make_unique<Corridor>(8); }
+
 inline EnvSpec ByteSpec() { return {Must(Spec::Create({{"obs", {}, DType::kUint8}})), 2}; }
 
 // Actors have two groups of one environment, whose observation is one byte.
@@ -72,13 +76,11 @@ class ServerTest : public testing::Test {
                                    .spec = setup.env,
                                    .peer_timeout = setup.peer_timeout}));
     frozen_ = std::make_unique<FakePolicy>(setup.env);
-    Must(server_->Start(*buffer_, *policy_));
+    server_->Start(*buffer_, policy_.get());
     Must(server_->StartEvaluator(*frozen_));
   }
 
-  std::unique_ptr<Client> Connect() {
-    return Must(Client::Connect(server_->address(), false, std::chrono::seconds(30)));
-  }
+  std::unique_ptr<Client> Connect() { return Must(Client::Connect({server_->address()})); }
 
   std::unique_ptr<Client> Join(const Hello& hello = {}) {
     std::unique_ptr<Client> client = Connect();

@@ -3,42 +3,14 @@
 #include <fstream>
 #include <future>
 
-#include "actors/actor.h"
-#include "actors/registry.h"
 #include "schema/files.h"
 #include "tests/service/fixture.h"
+#include "tests/service/raw_peer.h"
 
 namespace rollpack {
 namespace {
 
 using absl::StatusCode;
-
-// A bare socket, for what Client would never do.
-class RawPeer {
- public:
-  explicit RawPeer(const std::string& address) {
-    socket_.set(zmq::sockopt::linger, 0);
-    socket_.set(zmq::sockopt::rcvhwm, 1);
-    socket_.connect(address);
-  }
-
-  void Send(const Message& message, zmq::send_flags flags = zmq::send_flags::none) {
-    const std::span<const uint8_t> bytes = encoder_.Encode(message);
-    socket_.send(zmq::buffer(bytes.data(), bytes.size()), flags);
-  }
-  void SendText(const std::string& text) { socket_.send(zmq::buffer(text)); }
-
-  std::string ReceiveRefusal() {
-    zmq::message_t frame;
-    Must(socket_.recv(frame));
-    return std::get<Refusal>(Must(Decoder().Decode({frame.data<uint8_t>(), frame.size()}))).text;
-  }
-
- private:
-  zmq::context_t context_;
-  zmq::socket_t socket_{context_, zmq::socket_type::dealer};
-  Encoder encoder_;
-};
 
 TEST_F(ServerTest, AMalformedMessageAffectsOnlyItsSender) {
   Start({});
@@ -54,7 +26,7 @@ TEST_F(ServerTest, AMalformedMessageAffectsOnlyItsSender) {
   expect_refusal("group 2 was not granted", [](Client& bad) { bad.Send(Act{.group = 2}); });
   expect_refusal("observations: got 0", [](Client& bad) { bad.Send(Act{}); });
   expect_refusal("second Declare", [](Client& bad) { bad.Send(Declare{ByteSpec()}); });
-  expect_refusal("only a server", [](Client& bad) { bad.Send(Actions{}); });
+  expect_refusal("does not send this", [](Client& bad) { bad.Send(Actions{}); });
   expect_refusal("no valid probabilities", [](Client& bad) { Send(bad, 0, 255); });
   expect_refusal("holds NaN", [](Client& bad) {
     Step(bad, 0, 1);
@@ -100,17 +72,22 @@ TEST_F(ServerTest, APeerThatNeverReadsBlocksNobody) {
 
 TEST_F(ServerTest, AnActorWhoseSpecDiffersIsToldHow) {
   Start({});
-  EXPECT_TRUE(Fails(RunActor({.address = server_->address()}),
+  EXPECT_TRUE(Fails(RunActor({.address = server_->address()}, NewCorridor),
                     "field \"obs\": got uint8[8], expected uint8[]",
                     StatusCode::kFailedPrecondition));
 }
 
 TEST_F(ServerTest, ASilentPeerIsForgottenAndToldSo) {
   Start({.peer_timeout = std::chrono::milliseconds(500)});
-  const auto client = Join();
-  ASSERT_TRUE(Eventually([&] { return server_->stats().actors == 0; }));
-  Send(*client, 0, 1);
-  EXPECT_TRUE(absl::IsAborted(client->Receive<Actions>().status()));
+  const auto busy = Join();  // Its client pings for it.
+  RawPeer silent(server_->address());
+  silent.Send(Hello{});
+  silent.Send(Declare{ByteSpec()});
+  ASSERT_TRUE(Eventually([&] { return server_->stats().actors == 2; }));
+  ASSERT_TRUE(Eventually([&] { return server_->stats().actors == 1; }));
+  silent.Send(Act{});
+  EXPECT_THAT(silent.ReceiveRefusal(), testing::HasSubstr("no session"));
+  EXPECT_EQ(Step(*busy, 0, 1).sequence, 0);
 }
 
 TEST_F(ServerTest, EachSessionGetsItsOwnSeed) {
@@ -123,10 +100,10 @@ TEST_F(ServerTest, EachSessionGetsItsOwnSeed) {
 TEST_F(ServerTest, AnActorMayStartFirstAndGivesUpIfNobodyComes) {
   const std::string address = "ipc://" + (folder_ / "socket").string();
   EXPECT_TRUE(
-      Fails(RunActor({.address = address, .connect_timeout = std::chrono::milliseconds(100)}),
+      Fails(RunActor({.address = address, .wait = std::chrono::milliseconds(100)}, NewCorridor),
             "for 0.1 s", StatusCode::kUnavailable));
-  auto actor = std::async([&] { return RunActor({.address = address}); });
-  Start({.address = address, .env = Must(FindEnvironment("name = 'corridor'"))()->spec()});
+  auto actor = std::async([&] { return RunActor({.address = address}, NewCorridor); });
+  Start({.address = address, .env = NewCorridor()->spec()});
   Must(buffer_->Sample(1));
   server_->Stop();
   Must(actor.get());
@@ -162,8 +139,7 @@ TEST(Address, MistakesAreNamed) {
   EXPECT_TRUE(Fails(listen("tcp://127.0.0.1:70000"), "port from 0 to 65535"));
   EXPECT_TRUE(Fails(listen("ipc:///" + std::string(107, 'a')), "107 bytes at most"));
   EXPECT_TRUE(Fails(listen("tcp://0.0.0.0:0"), "--insecure"));
-  EXPECT_TRUE(
-      Fails(Client::Connect("tcp://127.0.0.1:0", false, std::chrono::seconds(1)), "port from 1"));
+  EXPECT_TRUE(Fails(Client::Connect({"tcp://127.0.0.1:0"}), "port from 1"));
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include <future>
 
-#include "actors/actor.h"
-#include "actors/registry.h"
 #include "service/draw.h"
 #include "tests/service/fixture.h"
 
@@ -120,9 +118,9 @@ TEST_F(ServerTest, APolicysFailureReachesTheOwnerAndTheActors) {
 }
 
 TEST_F(ServerTest, RealActorsPlayWholeEpisodesAndEndWithTheRun) {
-  Start({.rollout = 7, .env = Must(FindEnvironment("name = 'corridor'"))()->spec()});
-  auto first = std::async([&] { return RunActor({.address = server_->address()}); });
-  auto second = std::async([&] { return RunActor({.address = server_->address()}); });
+  Start({.rollout = 7, .env = NewCorridor()->spec()});
+  auto first = std::async([&] { return RunActor({.address = server_->address()}, NewCorridor); });
+  auto second = std::async([&] { return RunActor({.address = server_->address()}, NewCorridor); });
   for (int i = 0; i < 50 || server_->stats().actors < 2; ++i) {
     EXPECT_THAT(Values<uint8_t>(Must(buffer_->Sample(1)), "terminated"),
                 ElementsAre(0, 0, 0, 0, 0, 0, 1));

@@ -1,7 +1,7 @@
 // Shows tests/python what the built-in environments do, to be compared with other libraries.
-//   probe play NAME STEPS    prints a line for each random step: obs, action, reward, ends, next
-//   obs probe states NAME        prints each information state of a game: obs, mask probe solve
-//   NAME         reads a policy for those, and prints its value and exploitability
+//   probe play NAME STEPS  prints each random step: obs, action, reward, ends, next obs
+//   probe states NAME      prints each information state of a game: obs, mask
+//   probe solve NAME       reads a policy for those, and prints its value and exploitability
 
 #include <cstring>
 #include <iostream>
@@ -52,8 +52,7 @@ absl::Status Play(Environment& env, int steps) {
 }
 
 absl::Status Probe(const std::vector<std::string>& arguments) {
-  ASSIGN_OR_RETURN(const EnvironmentFactory factory,
-                   FindEnvironment("name = '" + arguments.at(1) + "'"));
+  ASSIGN_OR_RETURN(const EnvironmentFactory factory, FindEnvironment({arguments.at(1), ""}));
   const std::unique_ptr<Environment> env = factory();
   if (arguments[0] == "play") return Play(*env, std::stoi(arguments.at(2)));
   ASSIGN_OR_RETURN(const GameTree tree, GameTree::Walk(dynamic_cast<const Game&>(*env)));

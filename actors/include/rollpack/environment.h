@@ -3,6 +3,8 @@
 #define ROLLPACK_ENVIRONMENT_H_
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <random>
 #include <span>
 
@@ -43,6 +45,8 @@ class Environment {
   // Writes every byte of one packed row of `spec().observation`.
   virtual void Observe(std::span<uint8_t> row) const = 0;
 };
+
+using EnvironmentFactory = std::function<std::unique_ptr<Environment>()>;
 
 }  // namespace rollpack
 

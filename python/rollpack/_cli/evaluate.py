@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from rollpack._cli import programs
-from rollpack._cli.actors import Actors
+from rollpack._cli.actors import FOR_EVER, Actors
 from rollpack._cli.launch import private_address, read_greeting, start_learner
 from rollpack._cli.programs import CommandError
 from rollpack._cli.signals import POLL_SECONDS, StopRequest
@@ -32,10 +32,12 @@ def evaluate(run: str, overrides: list[str]) -> Any:
         start_learner(["--eval", str(policy), address, *overrides], stderr) as learner,
     ):
         count = 1 if read_greeting(learner, stop) else 0
-        with Actors(count, [address, programs.security(False)]) as actors:
+        own = [
+            override.strip() for override in overrides if override.strip().startswith("env.name")
+        ]
+        with Actors(count, [address, "secure", FOR_EVER, *own]) as actors:
             while learner.poll() is None and not stop:
-                if errors := actors.reap():
-                    raise errors[0]
+                actors.tend(None)
                 time.sleep(POLL_SECONDS)
         if stop:
             return None

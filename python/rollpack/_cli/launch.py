@@ -2,11 +2,11 @@
 
 import contextlib
 import itertools
-import json
 import os
 import select
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -15,7 +15,9 @@ from pathlib import Path
 from typing import IO
 
 from rollpack._cli import programs
-from rollpack._cli.actors import Actors
+from rollpack._cli.actors import FOR_EVER, Actors
+from rollpack._cli.configs import find_config, resolve
+from rollpack._cli.events import open_events
 from rollpack._cli.programs import CommandError
 from rollpack._cli.progress import Display, describe_summary, open_display, say
 from rollpack._cli.signals import POLL_SECONDS, StopRequest
@@ -30,20 +32,8 @@ class Launch:
     out: Path | None
     resume: bool
     listen: str | None
-    insecure: bool
+    security: str
     with_actors: bool
-
-
-def find_config(name: str) -> Path:
-    """A file of that name, or else a preset."""
-    if Path(name).exists() and not Path(name).is_dir():
-        return Path(name)
-    programs.installed("rollpack-config")
-    presets = {path.stem: path for path in (programs.PACKAGE / "configs").glob("*.toml")}
-    if name not in presets:
-        known = ", ".join(sorted(presets))
-        raise CommandError(f"{name!r} is neither a file nor a preset; the presets are: {known}")
-    return presets[name]
 
 
 @contextlib.contextmanager
@@ -105,8 +95,8 @@ def read_greeting(learner: "subprocess.Popen[bytes]", stop: StopRequest) -> list
 def _supervise(
     learner: "subprocess.Popen[bytes]", actors: Actors, display: Display, stop: StopRequest
 ) -> CommandError | None:
-    """Waits for the learner's end. Returns the last actor's error if all of them failed."""
-    fatal, give_up_at = None, 0.0
+    """Waits for the learner's end. Returns the actors' error, if that ended the run."""
+    fatal = None
     stopping = False
     while learner.poll() is None:
         if stop.insistent:
@@ -115,14 +105,12 @@ def _supervise(
             stopping = True
             learner.terminate()
             display.say("stopping: writing a checkpoint")
-        errors = [] if stop else actors.reap()
-        if errors and not actors:
-            # A scheduler signals every process, and may have reached the actors first.
-            fatal, give_up_at = errors[-1], time.monotonic() + 1
-        elif fatal and not stop and time.monotonic() > give_up_at:
-            learner.send_signal(signal.SIGUSR2)
-        elif errors:
-            display.say(f"{errors[-1]}; going on with {len(actors)} left")
+        if not stop and not fatal:
+            try:
+                actors.tend(display.say, display.received)
+            except CommandError as error:
+                fatal = error
+                learner.send_signal(signal.SIGUSR2)
         display.refresh()
         time.sleep(POLL_SECONDS)
     display.refresh()
@@ -134,11 +122,10 @@ def launch(request: Launch) -> None:
     if request.resume and request.out is None:
         raise CommandError("--resume needs --out, the run folder to continue")
     path = find_config(request.config)
-    config = json.loads(programs.output_of("config", [str(path), *request.overrides]))
+    config = resolve(path, request.overrides)
     if request.with_actors:
-        programs.output_of("actor", ["--check", config["env"]])
+        programs.output_of("actor", [sys.executable, "--check", config.env, config.naming_env])
     stop = StopRequest()
-    security = programs.security(request.insecure)
 
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(_run_folder(request.out, path))
@@ -147,17 +134,22 @@ def launch(request: Launch) -> None:
         )
         stderr = stack.enter_context(tempfile.TemporaryFile())
         mode = "resume" if request.resume else "fresh"
-        arguments = [config["toml"], str(folder), mode, address, security]
+        arguments = [config.toml, str(folder), mode, address, request.security]
         learner = stack.enter_context(start_learner(arguments, stderr))
 
         fatal = None
         if greeting := read_greeting(learner, stop):
             address, device = greeting
-            count = config["actors"] if request.with_actors else 0
+            count = config.actors if request.with_actors else 0
             reachable = address.replace("tcp://0.0.0.0:", "tcp://127.0.0.1:")
             with (
-                Actors(count, [reachable, security], folder / "logs") as actors,
-                open_display(folder / "metrics.jsonl") as display,
+                Actors(
+                    count,
+                    [reachable, request.security, FOR_EVER, config.naming_env],
+                    folder / "logs",
+                ) as actors,
+                open_events(folder) as record,
+                open_display(folder / "metrics.jsonl", record) as display,
             ):
                 where = "the CPU" if device == "cpu" else device
                 waiting = "" if request.with_actors else f", waiting for actors at {address}"
@@ -169,6 +161,6 @@ def launch(request: Launch) -> None:
         elif greeting or not stop:  # Otherwise it was stopped while it loaded.
             stderr.seek(0)
             error = programs.failure("the learner", learner.returncode, stderr.read())
-            if fatal is not None and "every actor" in str(error):
-                error = CommandError(f"{error}: {fatal}", programs.FAILED)
+            if fatal is not None and "the actors have failed" in str(error):
+                error = fatal
             raise error

@@ -3,11 +3,15 @@
 import ctypes
 import importlib.util
 import os
+import re
 import runpy
 import signal
 import subprocess
+import sys
 from pathlib import Path
-from typing import IO
+from typing import IO, NoReturn
+
+from rollpack._envs.errors import TRACEBACK_END, TRACEBACK_START
 
 PACKAGE = Path(__file__).parent.parent
 FAILED = 1
@@ -16,15 +20,29 @@ WRONG_USAGE = 2
 _PREFIX = "rollpack: "
 _PR_SET_PDEATHSIG = 1
 
-started: "list[subprocess.Popen[bytes]]" = []
+started: "list[subprocess.Popen[bytes]]" = []  # Those that may still run.
+_shown: set[tuple[str, ...]] = set()
 
 
 class CommandError(Exception):
     """Ends the command with one line and an exit status."""
 
-    def __init__(self, message: str, status: int = WRONG_USAGE) -> None:
+    def __init__(self, message: str, status: int = WRONG_USAGE, traceback: str = "") -> None:
         super().__init__(message)
         self.status = status
+        self.traceback = traceback  # Of an environment.
+
+
+def show_traceback(error: CommandError) -> None:
+    """Prints its traceback, unless one through the same lines has been shown."""
+    frames = tuple(re.findall(r'^ *File ".*", line \d+', error.traceback, re.MULTILINE))
+    if error.traceback and frames not in _shown:
+        _shown.add(frames)
+        print(error.traceback, file=sys.stderr, flush=True)
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def installed(name: str) -> Path:
@@ -82,20 +100,28 @@ def start(
         process_group=0,
         preexec_fn=follow_parent,  # noqa: PLW1509 (no other thread runs while programs start)
     )
-    started.append(process)
+    started[:] = [*(earlier for earlier in started if earlier.returncode is None), process]
     return process
+
+
+def become(name: str, arguments: list[str]) -> NoReturn:
+    """Replaces this process with rollpack-NAME."""
+    program = installed(f"rollpack-{name}")
+    os.execv(program, [str(program), *arguments])
 
 
 def failure(who: str, returncode: int, stderr: bytes) -> CommandError:
     """The error of a program that has ended badly: in its own words, if it had time for any."""
-    lines = stderr.decode(errors="replace").splitlines()
+    text = _printable(stderr.decode(errors="replace"))
+    lines = text.splitlines()
+    trace = text.partition(f"{TRACEBACK_START}\n")[2].partition(f"\n{TRACEBACK_END}")[0]
     if returncode < 0:
         said = f" after saying: {lines[-1]}" if lines else ""
         how = signal.strsignal(-returncode)
         return CommandError(f"{who} was ended by signal {-returncode} ({how}){said}", FAILED)
     own = [line.removeprefix(_PREFIX) for line in lines if line.startswith(_PREFIX)]
     message = (own or lines or [f"{who} exited with status {returncode}"])[-1]
-    return CommandError(message, WRONG_USAGE if returncode == WRONG_USAGE else FAILED)
+    return CommandError(message, WRONG_USAGE if returncode == WRONG_USAGE else FAILED, trace)
 
 
 def output_of(name: str, arguments: list[str]) -> bytes:
@@ -105,8 +131,3 @@ def output_of(name: str, arguments: list[str]) -> bytes:
     if process.returncode != 0:
         raise failure(f"rollpack-{name}", process.returncode, stderr)
     return stdout
-
-
-def security(insecure: bool) -> str:
-    """The argument by which the programs take --insecure."""
-    return "insecure" if insecure else "secure"

@@ -73,6 +73,8 @@ class Display:
     file: IO[bytes]
     say: Callable[[str], None]
     show: Callable[[Metrics], None]
+    record: Callable[[Metrics], None]
+    received: int = 0  # Steps, by the latest line.
     _unfinished: bytes = b""
 
     def refresh(self) -> None:
@@ -80,6 +82,8 @@ class Display:
         *lines, self._unfinished = (self._unfinished + self.file.read()).split(b"\n")
         for line in lines:
             metrics = json.loads(line)
+            self.received = metrics["ledger"]["received"]
+            self.record(metrics)
             if metrics["steps_per_second"] is not None:  # The last score's line covers no time.
                 self.show(metrics)
             if score := describe_score(metrics):
@@ -95,7 +99,7 @@ def say(line: str) -> None:
 
 
 @contextlib.contextmanager
-def _live(file: IO[bytes]) -> Iterator[Display]:
+def _live(file: IO[bytes], record: Callable[[Metrics], None]) -> Iterator[Display]:
     from rich.progress import BarColumn, Progress, TextColumn  # noqa: PLC0415 (slow to import)
     from rich.table import Column  # noqa: PLC0415
 
@@ -107,16 +111,16 @@ def _live(file: IO[bytes]) -> Iterator[Display]:
             done = metrics["fraction_done"]
             progress.update(task, completed=done, description=describe(metrics), refresh=True)
 
-        yield Display(file, lambda line: progress.console.out(line, highlight=False), show)
+        yield Display(file, lambda line: progress.console.out(line, highlight=False), show, record)
 
 
 @contextlib.contextmanager
-def open_display(metrics: Path) -> Iterator[Display]:
+def open_display(metrics: Path, record: Callable[[Metrics], None]) -> Iterator[Display]:
     """A live bar on a terminal, and plain lines elsewhere. Skips what the file holds already."""
     with metrics.open("rb") as file:
         file.seek(0, 2)
         if sys.stdout and sys.stdout.isatty():
-            with _live(file) as display:
+            with _live(file, record) as display:
                 yield display
         else:
-            yield Display(file, say, lambda line: say(describe(line)))
+            yield Display(file, say, lambda line: say(describe(line)), record)

@@ -1,5 +1,6 @@
 """Turns the signals that ask for a stop into something that a loop can look at."""
 
+import os
 import signal
 import time
 from types import FrameType
@@ -11,11 +12,12 @@ POLL_SECONDS = 0.02
 
 def _suspend(_number: int, _frame: FrameType | None) -> None:
     """Ctrl-Z pauses the programs too."""
-    for process in programs.started:
-        process.send_signal(signal.SIGSTOP)
+    running = [process.pid for process in programs.started if process.returncode is None]
+    for pid in running:
+        os.killpg(pid, signal.SIGSTOP)
     signal.raise_signal(signal.SIGSTOP)
-    for process in programs.started:
-        process.send_signal(signal.SIGCONT)
+    for pid in running:
+        os.killpg(pid, signal.SIGCONT)
 
 
 class StopRequest:

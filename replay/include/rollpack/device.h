@@ -47,6 +47,8 @@ class Device {
 
   // "cpu" or "cuda:N".
   virtual std::string name() const = 0;
+  // The N of that name, or -1.
+  int index() const;
   // Whether the device works on host memory, so that nothing needs a second copy.
   virtual bool is_host() const = 0;
 

@@ -63,6 +63,8 @@ class ReplayBuffer {
   absl::Status Add(const Rows& rows, Timeout timeout = {}, std::span<int64_t> ids = {});
   // Ends a stream: later rows under its number do not join it.
   void CloseStream(int64_t stream);
+  // Drops the Receipt of a writer that will add no more.
+  void ForgetWriter(uint64_t writer);
 
   // Waits for `size` windows, and starts their transfer to the device. Work that the caller then
   // gives to `stream` sees the batch. A closed queue gives what remains, so its last batch may be

@@ -16,15 +16,21 @@
 namespace rollpack {
 
 // Draws windows with replacement, all equally likely. A full buffer evicts its oldest rows.
-struct Uniform {};
+struct Uniform {
+  bool operator==(const Uniform&) const = default;
+};
 // Delivers each window once, in order of completion. A full buffer makes Add wait.
-struct Fifo {};
+struct Fifo {
+  bool operator==(const Fifo&) const = default;
+};
 // As Uniform, but in proportion to (priority + epsilon)^alpha. A window has its first row's.
 // Weights are probability^-beta, over the largest such value in the buffer.
 struct Prioritized {
   double alpha = 0.6;
   double beta = 0.4;
   double epsilon = 1e-6;
+
+  bool operator==(const Prioritized&) const = default;
 };
 using SamplerOptions = std::variant<Uniform, Fifo, Prioritized>;
 
@@ -32,18 +38,24 @@ using SamplerOptions = std::variant<Uniform, Fifo, Prioritized>;
 // [batch, length, ...].
 struct Rollout {
   int64_t length = 0;
+
+  bool operator==(const Rollout&) const = default;
 };
 // Sums `reward` over up to `n` steps of one episode, and adds `discount`: gamma^steps, or 0 after
 // termination. `next_X`, `terminated` and `truncated` are the last step's, the rest the first's.
 struct NStep {
   int64_t n = 0;
   double gamma = 0.99;
+
+  bool operator==(const NStep&) const = default;
 };
 // Starts at an episode's first row and every `stride` rows, and stays in that episode. Fields come
 // out as [batch, length, ...], padded with zeros, and `valid` marks the real rows.
 struct Sequence {
   int64_t length = 0;
   int64_t stride = length;
+
+  bool operator==(const Sequence&) const = default;
 };
 // With no window, each row stands alone. An episode ends where `terminated` or `truncated` is set.
 using WindowOptions = std::variant<std::monostate, Rollout, NStep, Sequence>;

@@ -22,6 +22,13 @@ struct Column {
   }
 };
 
+// Makes an add safe to repeat. A buffer keeps each writer's highest sequence number, and saves it
+// with the rows. An add whose number is no higher succeeds, and stores nothing.
+struct Receipt {
+  uint64_t writer = 0;  // 0 is none.
+  uint64_t sequence = 0;
+};
+
 struct Rows {
   int64_t count = 0;
   // One for each field, in the spec's order.
@@ -31,6 +38,7 @@ struct Rows {
   std::span<const int64_t> streams = {};
   // For a prioritized buffer: one for each row, or one for all. Empty is the highest so far.
   std::span<const double> priorities = {};
+  Receipt receipt = {};
 };
 
 // `size` contiguous values. They may be of any type that holds what is meant: they are converted

@@ -3,6 +3,7 @@
 #define ROLLPACK_ENV_SPEC_H_
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include <absl/status/status.h>
@@ -29,8 +30,8 @@ inline constexpr const char* kNextPrefix = "next_";  // `next_X` is the successo
 struct EnvSpec {
   static constexpr int64_t kMaxActions = 1 << 16;
 
-  // `obs`, and optionally `value_obs`, `action_mask` and `player`. With `player` it is a game for
-  // two, in which a reward is the mover's, and the other player loses as much.
+  // `obs` or several `obs.KEY`, and optionally `value_obs`, `action_mask` and `player`. With
+  // `player` it is a game for two, in which a reward is the mover's, and the other loses as much.
   Spec observation;
   // Actions are the numbers from 0 to `actions` - 1, or with bounds, that many real values.
   int64_t actions = 0;
@@ -38,6 +39,8 @@ struct EnvSpec {
   std::vector<float> high = {};
   // In steps. 0 if it is not known.
   int64_t longest_episode = 0;
+  // How `obs` was made of a Python environment's own observation, for `load_policy` to repeat.
+  std::string layout = {};
 
   bool is_continuous() const { return !low.empty(); }
   absl::Status Check() const;

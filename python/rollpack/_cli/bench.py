@@ -1,0 +1,82 @@
+"""`rollpack bench`."""
+
+import argparse
+
+from rollpack._bench.fields import SYNTAX, parse_fields
+from rollpack._bench.replay import bench_replay
+from rollpack._bench.replay_to_device import bench_replay_to_device
+from rollpack._bench.service import bench_service
+from rollpack._bench.transfer import bench_transfer
+from rollpack._bench.workloads import WORKLOADS
+from rollpack._cli.arguments import (
+    Parser,
+    count,
+    dispatch,
+    new_file,
+    number,
+    path_of,
+    picture,
+    write_json,
+)
+
+
+def _parse_bench(parser: Parser, arguments: list[str]) -> argparse.Namespace:
+    parser.add_argument("--quick", action="store_true", help="tiny stores, to check that it runs")
+    parser.add_argument("--json", metavar="FILE", type=new_file, help="also write the figures here")
+    return parser.parse_args(arguments)
+
+
+def _bench_transfer(parser: Parser, arguments: list[str]) -> None:
+    """Time per-field against packed transfers to a device."""
+    parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
+    parser.add_argument(
+        "--fields",
+        metavar="FIELD",
+        nargs="+",
+        default=["holdem"],
+        help=f"holdem (default), control or atari; or your own, each as {SYNTAX}",
+    )
+    parser.add_argument(
+        "--rows", type=count, nargs="+", default=[1, 8, 32, 256, 1024], help="batch sizes"
+    )
+    parser.add_argument(
+        "--density", type=number(0, 1), default=0.05, help="the share of 1s in bits (default: 0.05)"
+    )
+    parser.add_argument("--plot", metavar="FILE", type=picture, help="draw the figures here")
+    parsed = _parse_bench(parser, arguments)
+    fields = parse_fields(parsed.fields)
+    report = bench_transfer(parsed.device, fields, parsed.rows, parsed.density, parsed.quick)
+    write_json(parsed.json, report)
+    if parsed.plot:
+        from rollpack._bench.transfer_plot import plot_transfers  # noqa: PLC0415 (takes a second)
+
+        plot_transfers(report, parsed.plot)
+
+
+def _bench_replay(parser: Parser, arguments: list[str]) -> None:
+    """Time the replay buffer from Python, beside the peers that are installed."""
+    parser.add_argument(
+        "--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default: all"
+    )
+    parser.add_argument("--device", help="such as cuda: time batches all the way to tensors there")
+    parsed = _parse_bench(parser, arguments)
+    if parsed.device is None:
+        report = bench_replay(parsed.workloads, parsed.quick)
+    else:
+        report = bench_replay_to_device(parsed.device, parsed.workloads, parsed.quick)
+    write_json(parsed.json, report)
+
+
+def _bench_service(parser: Parser, arguments: list[str]) -> None:
+    """Time a served buffer on loopback, beside bare ZeroMQ and Reverb."""
+    parser.add_argument(
+        "--reverb", metavar="PYTHON", type=path_of, help="a Python that has dm-reverb"
+    )
+    parsed = _parse_bench(parser, arguments)
+    write_json(parsed.json, bench_service(parsed.reverb, parsed.quick))
+
+
+def bench(parser: Parser, arguments: list[str]) -> None:
+    """Measure this machine."""
+    commands = {"transfer": _bench_transfer, "replay": _bench_replay, "service": _bench_service}
+    dispatch(parser, arguments, commands)

@@ -1,0 +1,1 @@
+"""Environments that are written in Python, for the C++ actor loop."""

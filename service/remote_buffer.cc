@@ -1,0 +1,189 @@
+#include "service/remote_buffer.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+#include "schema/checks.h"
+#include "schema/status.h"
+
+namespace rollpack {
+namespace {
+
+uint64_t NewId() {
+  std::random_device device;
+  return std::uniform_int_distribution<uint64_t>(1)(device);
+}
+
+bool IsLike(const Sample& one, const Sample& other) {
+  return one.size == other.size && one.beta == other.beta;
+}
+
+}  // namespace
+
+RemoteBuffer::RemoteBuffer(Endpoint endpoint) : endpoint_(std::move(endpoint)), id_(NewId()) {}
+
+RemoteBuffer::~RemoteBuffer() {
+  if (joined_) client_->Leave();
+}
+
+absl::StatusOr<std::unique_ptr<RemoteBuffer>> RemoteBuffer::Connect(const Endpoint& endpoint) {
+  std::unique_ptr<RemoteBuffer> buffer(new RemoteBuffer(endpoint));
+  ASSIGN_OR_RETURN(buffer->client_, Client::Connect(endpoint));
+  return buffer;
+}
+
+void RemoteBuffer::Refresh() {
+  if (client_ != nullptr && !std::exchange(describing_, true)) client_->Send(Join{id_});
+}
+
+absl::Status RemoteBuffer::Until(Duration patience, absl::FunctionRef<bool()> done) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (!done()) {
+    if (closed_) return absl::OutOfRangeError("the server has closed");
+    if (client_ == nullptr) {
+      ASSIGN_OR_RETURN(client_, Client::Connect(endpoint_));
+    }
+    if (!joined_) Refresh();
+    absl::StatusOr<Message> message =
+        client_->ReceiveAny(deadline - std::chrono::steady_clock::now());
+    absl::Status status = message.ok() ? Handle(*message) : message.status();
+    if (absl::IsDeadlineExceeded(status)) return status;
+    if (status.ok()) continue;
+    client_.reset();
+    joined_ = describing_ = false;
+    closed_ = absl::IsCancelled(status);
+    if (!closed_ && !absl::IsAborted(status) && !absl::IsOutOfRange(status)) return status;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RemoteBuffer::Handle(Message& message) {
+  if (auto* description = std::get_if<Description>(&message)) {
+    description_ = std::move(*description);
+    describing_ = false;
+    if (std::exchange(joined_, true)) return absl::OkStatus();
+    for (Write& write : writes_) Send(write);
+    for (const Request& request : requests_) {
+      if (!request.answer) client_->Send(request.sample);
+    }
+  } else if (const auto* ack = std::get_if<Ack>(&message)) {
+    for (; !writes_.empty() && writes_.front().sequence <= ack->sequence; writes_.pop_front()) {
+      bytes_in_flight_ -= writes_.front().bytes;
+    }
+    if (ack->refused > last_refused_) refusal_.Update(ack->fault);
+    last_refused_ = std::max(last_refused_, ack->refused);
+  } else if (auto* sampled = std::get_if<Sampled>(&message)) {
+    const auto request = std::ranges::find(requests_, sampled->number,
+                                           [](const Request& own) { return own.sample.number; });
+    if (request == requests_.end() ||
+        (sampled->fault.ok() &&
+         !CheckBlock(sampled->fields, sampled->rows, client_->block().size()).ok())) {
+      return absl::InternalError("the server sent a batch that fits no request");
+    }
+    request->answer = {std::move(*sampled), std::move(client_->block())};
+  } else {
+    return absl::InternalError("the server sent a message out of turn");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Description> RemoteBuffer::Describe(Duration patience) {
+  RETURN_IF_ERROR(Until(patience, [&] { return joined_ && !describing_; }));
+  return *description_;
+}
+
+absl::Status RemoteBuffer::AwaitCredit(int64_t bytes, Duration patience) {
+  // What has come frees memory, and may tell of a refusal or of a lost session.
+  if (absl::Status heard = Until(Duration(0), [] { return false; });
+      !absl::IsDeadlineExceeded(heard))
+    return heard;
+  const absl::Status waited = Until(patience, [&] {
+    return (writes_.empty() || (std::ssize(writes_) < kMaxWritesInFlight &&
+                                bytes_in_flight_ + bytes <= kMaxBytesInFlight));
+  });
+  RETURN_IF_ERROR(std::exchange(refusal_, {}));
+  return waited;
+}
+
+void RemoteBuffer::Post(Write write) {
+  write.sequence = ++last_write_;
+  bytes_in_flight_ += write.bytes;
+  writes_.push_back(std::move(write));
+  if (joined_) Send(writes_.back());
+}
+
+void RemoteBuffer::Send(Write& write) {
+  if (write.fields.size() == 0) {
+    client_->Send(Update{write.sequence, write.numbers, write.priorities});
+  } else {
+    client_->Send(Insert{write.sequence, write.fields, write.rows, write.numbers, write.priorities},
+                  &write.block);
+  }
+}
+
+absl::Status RemoteBuffer::Add(const Insert& insert, absl::FunctionRef<void(std::byte*)> fill,
+                               Duration patience) {
+  ASSIGN_OR_RETURN(const int64_t block_bytes, BlockBytes(insert.fields, insert.rows));
+  RETURN_IF_ERROR(CheckWriteRows(insert.rows));
+  const int64_t bytes = WriteBytes(block_bytes, insert.streams, insert.priorities);
+  RETURN_IF_ERROR(AwaitCredit(bytes, patience));
+  zmq::message_t block(block_bytes);
+  fill(block.data<std::byte>());
+  Post({.fields = insert.fields,
+        .rows = insert.rows,
+        .numbers = {insert.streams.begin(), insert.streams.end()},
+        .priorities = {insert.priorities.begin(), insert.priorities.end()},
+        .block = std::move(block),
+        .bytes = bytes});
+  return absl::OkStatus();
+}
+
+absl::Status RemoteBuffer::UpdatePriorities(const Update& update, Duration patience) {
+  RETURN_IF_ERROR(CheckWriteRows(std::ssize(update.ids)));
+  const int64_t bytes = WriteBytes(0, update.ids, update.priorities);
+  RETURN_IF_ERROR(AwaitCredit(bytes, patience));
+  Post({.fields = {},
+        .numbers = {update.ids.begin(), update.ids.end()},
+        .priorities = {update.priorities.begin(), update.priorities.end()},
+        .block = {},
+        .bytes = bytes});
+  return absl::OkStatus();
+}
+
+absl::Status RemoteBuffer::Flush(Duration patience) {
+  const absl::Status waited =
+      writes_.empty() ? absl::OkStatus() : Until(patience, [&] { return writes_.empty(); });
+  RETURN_IF_ERROR(std::exchange(refusal_, {}));
+  return waited;
+}
+
+absl::Status RemoteBuffer::Ask(const Sample& sample, int64_t count) {
+  count -= std::ranges::count_if(requests_,
+                                 [&](const Request& own) { return IsLike(own.sample, sample); });
+  const int64_t open =
+      std::ranges::count_if(requests_, [](const Request& own) { return !own.answer; });
+  if (count > kMaxSamplesInFlight - open) {
+    return Invalid("a client may wait for ", kMaxSamplesInFlight, " batches at most");
+  }
+  for (; count > 0; --count) {
+    requests_.push_back({sample});
+    requests_.back().sample.number = ++last_request_;
+    if (joined_) client_->Send(requests_.back().sample);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<RemoteBuffer::Answer> RemoteBuffer::Take(const Sample& sample, Duration patience) {
+  const auto request = std::ranges::find_if(
+      requests_, [&](const Request& own) { return IsLike(own.sample, sample); });
+  if (request == requests_.end()) return Invalid("no such sample was asked for");
+  const absl::Status waited = Until(patience, [&] { return request->answer || !refusal_.ok(); });
+  RETURN_IF_ERROR(std::exchange(refusal_, {}));
+  RETURN_IF_ERROR(waited);
+  Answer answer = *std::move(request->answer);
+  requests_.erase(request);
+  return answer;
+}
+
+}  // namespace rollpack

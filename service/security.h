@@ -1,0 +1,40 @@
+// Who may connect, and the key files that say so (docs/cluster.md).
+#ifndef ROLLPACK_SERVICE_SECURITY_H_
+#define ROLLPACK_SERVICE_SECURITY_H_
+
+#include <filesystem>
+#include <set>
+#include <string>
+
+#include <absl/status/statusor.h>
+
+namespace rollpack {
+
+struct Security {
+  std::filesystem::path keys = {};  // A folder that GenerateKeys filled. Empty for no encryption.
+  bool insecure = false;            // Allows any address without keys.
+
+  // From the argument that our programs take: "secure", "insecure" or "keys:FOLDER".
+  static Security Parse(const std::string& argument);
+};
+
+// Keys are 40 characters of Z85.
+struct ServerKeys {
+  std::string secret;
+  std::set<std::string> allowed;
+};
+struct ClientKeys {
+  std::string secret;
+  std::string own;
+  std::string server;
+};
+
+// Both refuse a secret that other users can read.
+absl::StatusOr<ServerKeys> ReadServerKeys(const std::filesystem::path& folder);
+absl::StatusOr<ClientKeys> ReadClientKeys(const std::filesystem::path& folder);
+// Makes a server's keys and one client's, whom it allows. Replaces no file.
+absl::Status GenerateKeys(const std::filesystem::path& folder);
+
+}  // namespace rollpack
+
+#endif  // ROLLPACK_SERVICE_SECURITY_H_

@@ -1,0 +1,113 @@
+#include "tests/fuzz/targets.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <vector>
+
+#include <absl/strings/str_split.h>
+
+#include "learner/checkpoint.h"
+#include "replay/options.h"
+#include "rollpack/replay_buffer.h"
+#include "schema/checks.h"
+#include "schema/codec.h"
+#include "schema/episode_sums.h"
+#include "schema/files.h"
+#include "schema/status.h"
+
+namespace rollpack {
+namespace {
+
+// Decodes it, checks it as a session would, and sees that it survives another trip.
+bool Messages(std::string_view bytes) {
+  static const EnvSpec spec = {
+      *Spec::Create({{"obs", {1}, DType::kUint8}, {"action_mask", {2}, DType::kBool}}), 2};
+  Decoder decoder;
+  const absl::StatusOr<Message> message =
+      decoder.Decode({reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()});
+  if (!message.ok()) return false;
+  if (const auto* act = std::get_if<Act>(&*message);
+      act != nullptr && CheckAct(*act, spec, 2).ok()) {
+    EpisodeSums().Follow(spec.observation, *act, [](int64_t /*env*/, Episode /*episode*/) {});
+  } else if (const auto* reply = std::get_if<Actions>(&*message)) {
+    CheckActions(*reply, spec, 2).IgnoreError();
+  } else if (const auto* insert = std::get_if<Insert>(&*message)) {
+    CheckBlock(insert->fields, insert->rows, 0).IgnoreError();
+  } else if (const auto* declare = std::get_if<Declare>(&*message)) {
+    CheckGroupFits(declare->spec, kMaxActorEnvs).IgnoreError();
+  }
+  if (!Decoder().Decode(Encoder().Encode(*message)).ok()) std::abort();
+  return true;
+}
+
+// Sets the checksum that ends at `end`. A fuzzer would never get past one otherwise.
+void Seal(std::string& bytes, int64_t end) {
+  if (end < 8) return;
+  Checksum checksum;
+  checksum.Add(bytes.data(), end - 8);
+  const uint64_t seal = checksum.value();
+  std::memcpy(&bytes[end - 8], &seal, 8);
+}
+
+// Whatever loads must also be safe to use.
+void Use(ReplayBuffer& buffer) {
+  constexpr std::chrono::seconds kNoWait(0);
+  const Spec spec = buffer.options().spec;
+  const std::vector<std::byte> zeros(spec.row_bytes());
+  const std::vector<Column> columns(spec.size(), {zeros.data(), 0});
+  for (int turn = 0; turn < 12; ++turn) {
+    const absl::StatusOr<Batch> batch = buffer.Sample(2, nullptr, kNoWait);
+    if (batch.ok()) buffer.UpdatePriorities(batch->ids(), std::array{2.0}).IgnoreError();
+    buffer.Add({1, columns}, kNoWait).IgnoreError();
+  }
+}
+
+bool BufferFiles(std::string_view given) {
+  static const int memory = memfd_create("buffer", MFD_CLOEXEC);
+  std::string bytes(given);
+  const auto header = [&](int64_t& end) {
+    const File file(fmemopen(bytes.data(), bytes.size(), "r"));
+    ArchiveReader in(file.get());
+    absl::StatusOr<ReplayOptions> options = LoadOptions(in);
+    end = std::ftell(file.get());
+    return options;
+  };
+  int64_t end = 0;
+  if (bytes.empty()) return false;
+  header(end).IgnoreError();
+  Seal(bytes, end);
+  Seal(bytes, std::ssize(bytes));
+  // A header may rightly ask for more memory than a fuzzer has.
+  if (const auto options = header(end);
+      options.ok() && (options->capacity > 256 || options->spec.row_bytes() > 4096)) {
+    return false;
+  }
+  if (ftruncate(memory, 0) != 0 || pwrite(memory, bytes.data(), bytes.size(), 0) < 0) std::abort();
+  const auto buffer = ReplayBuffer::Load(absl::StrCat("/proc/self/fd/", memory));
+  if (buffer.ok()) Use(**buffer);
+  return buffer.ok();
+}
+
+// As a whole file, and as the metadata of a file whose checksum is right.
+bool Checkpoints(std::string_view bytes) {
+  if (DecodeCheckpoint(bytes).ok()) return true;
+  const std::vector<std::string> parts = absl::StrSplit(std::string(bytes), '\0');
+  const auto is_ascii = [](char letter) { return static_cast<unsigned char>(letter) < 128; };
+  if (parts.size() != 3 || !std::ranges::all_of(bytes, is_ascii)) return false;
+  const TensorFile file = {
+      {{"rollpack_version", "1"}, {"config", parts[0]}, {"env", parts[1]}, {"progress", parts[2]}},
+      {}};
+  return DecodeCheckpoint(EncodeSafetensors(file)).ok();
+}
+
+}  // namespace
+
+const std::map<std::string, bool (*)(std::string_view)>& FuzzTargets() {
+  static const std::map<std::string, bool (*)(std::string_view)> targets = {
+      {"message", Messages}, {"buffer", BufferFiles}, {"checkpoint", Checkpoints}};
+  return targets;
+}
+
+}  // namespace rollpack
