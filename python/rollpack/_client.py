@@ -1,6 +1,9 @@
 """A buffer and a policy in another process."""
 
 import contextlib
+import os
+import warnings
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
@@ -17,6 +20,20 @@ from rollpack._rows import apply_where, cast_rows, infer_fields, read_rows
 from rollpack._target import Framework, Target
 
 _FIRST_ANSWER_SECONDS = 1
+_LAST_FLUSH_SECONDS = 10
+
+
+def _leave(core: "_core.Remote", owner: int) -> None:
+    """For a client that is dropped, or whose program ends, with writes still unanswered."""
+    if os.getpid() != owner:
+        return
+    try:
+        core.flush(_LAST_FLUSH_SECONDS)
+    except (OSError, RuntimeError, ValueError, ClosedError) as error:
+        warnings.warn(
+            f"rollpack.Client: some writes may not have been stored: {error}", stacklevel=1
+        )
+    core.close()
 
 
 def _priorities(values: Any) -> Array:
@@ -68,6 +85,7 @@ class Client:
         endpoint = Endpoint(address, keys, insecure, wait)
         self._target = Target(device, framework)
         self._core = _core.Remote(endpoint)
+        self._leave = weakref.finalize(self, _leave, self._core, os.getpid())
         self._queries: Queries | None = Queries(endpoint)
         self._fields: dict[str, Field] = {}  # Empty until the server is known to have them all.
         self._layout: tuple[dict[str, Field], BatchLayout] | None = None
@@ -180,21 +198,15 @@ class Client:
         """Flushes and leaves. If that raises, the client stays open with what is unanswered."""
         if self._queries is not None:
             self._core.flush(None)
+            self._queries = None
             self._leave()
-
-    def _leave(self) -> None:
-        self._queries = None
-        self._core.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        try:
-            if kind is None:
-                self.close()
-            else:
-                with contextlib.suppress(Exception):  # The first error matters more.
-                    self._core.flush(_FIRST_ANSWER_SECONDS)
-        finally:
+        if kind is None:
+            self.close()
+        else:  # That error matters more than any that flushing would raise.
+            self._queries = None
             self._leave()

@@ -91,7 +91,7 @@ class Faulty(Counter):
                 os.abort()
             case "shape":
                 obs = obs[:1]
-            case "nan":
+            case "no_number":
                 obs[0] = np.nan
             case "reward":
                 reward = np.inf

@@ -1,12 +1,13 @@
 """rollpack.Client, against a Server and against `rollpack serve`."""
 
 import signal
+import sys
 
 import numpy as np
 import pytest
 import rollpack as rp
 import torch
-from conftest import contents, wait_until
+from conftest import contents, output_of, wait_until
 
 ANYWHERE = "tcp://127.0.0.1:0"
 
@@ -127,6 +128,16 @@ def test_with_no_server_a_call_gives_up_and_a_later_one_loses_nothing(tmp_path):
         client.sample(1)
 
 
+def test_rows_of_a_program_that_ends_without_a_flush_arrive():
+    buffer = rp.ReplayBuffer(999)
+    with rp.Server(ANYWHERE, buffer) as server:
+        program = f"import rollpack; c = rollpack.Client({server.address!r})\n"
+        output_of(
+            sys.executable, "-c", program + "for _ in range(30): c.add({'x': [bytearray(2**20)]})"
+        )
+        assert len(buffer) == 30
+
+
 def test_a_learner_answers_queries_but_shares_no_buffer(rollpack, run):
     _, address = rollpack.start_listening("learner", "cartpole", out=run)
     with rp.Client(address) as client:
@@ -157,6 +168,7 @@ def test_serve_restores_and_stores_each_row_once_across_restarts(rollpack, tmp_p
     server, address = start()
     client = rp.Client(address)
     for turn in range(3):
+        client.stats()  # It finds the new server.
         for number in range(20 * turn, 20 * turn + 20):
             client.add({"n": [number]})
         if stop == signal.SIGKILL:  # The rows are saved, and the client has read no answer yet.

@@ -150,7 +150,7 @@ def test_a_saved_policy_takes_a_dict_and_eval_imports_only_what_it_is_told(rollp
     rollpack("train", "cartpole", name, "run.steps=1", "eval.episodes=1", "--out", run)
     policy = rp.load_policy(run)
     given = policy({"step": 12, "seen": {"image": np.full((2, 2), 7)}, "action_mask": [1, 0, 1]})
-    assert given.tolist() == policy([7, 7, 7, 7, 0, 0, 1, 0], [1, 0, 1]).tolist()
+    assert given.tolist() == policy([0, 0, 1, 0, 7, 7, 7, 7], [1, 0, 1]).tolist()
     assert given[1] == 0
     with pytest.raises(ValueError, match="outside 10 to 13"):
         policy({"step": 2, "seen": {"image": np.zeros((2, 2))}})
@@ -189,7 +189,7 @@ def test_an_exception_shows_its_traceback_once_and_its_loop_ends_the_run(rollpac
     ("fault", "said"),
     [
         ("shape", 'field "obs": got shape [1], expected [2]'),
-        ("nan", 'field "obs": holds NaN'),
+        ("no_number", 'field "obs": holds NaN'),
         ("reward", 'field "reward": holds NaN or infinity'),
         ("stuck", 'field "action_mask": environment 0 has no legal action'),
         ("aborts", f"ended by signal {signal.SIGABRT.value}"),

@@ -103,7 +103,7 @@ def _supervise(
             learner.kill()
         elif stop and not stopping:
             stopping = True
-            learner.terminate()
+            learner.send_signal(stop.for_learner)
             display.say("stopping: writing a checkpoint")
         if not stop and not fatal:
             try:
@@ -137,19 +137,19 @@ def launch(request: Launch) -> None:
         arguments = [config.toml, str(folder), mode, address, request.security]
         learner = stack.enter_context(start_learner(arguments, stderr))
 
+        record = stack.enter_context(open_events(folder))
         fatal = None
         if greeting := read_greeting(learner, stop):
             address, device = greeting
             count = config.actors if request.with_actors else 0
             reachable = address.replace("tcp://0.0.0.0:", "tcp://127.0.0.1:")
             with (
+                open_display(folder / "metrics.jsonl", record) as display,
                 Actors(
                     count,
                     [reachable, request.security, FOR_EVER, config.naming_env],
                     folder / "logs",
                 ) as actors,
-                open_events(folder) as record,
-                open_display(folder / "metrics.jsonl", record) as display,
             ):
                 where = "the CPU" if device == "cpu" else device
                 waiting = "" if request.with_actors else f", waiting for actors at {address}"

@@ -26,6 +26,7 @@ class StopRequest:
     def __init__(self) -> None:
         self._first: float | None = None
         self.insistent = False
+        self.for_learner = signal.SIGTERM  # Its actors wait for it to return, unless it is SIGINT.
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
             signal.signal(number, self._note)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As nohup sets it.
@@ -39,5 +40,7 @@ class StopRequest:
         now = time.monotonic()
         if self._first is None:
             self._first = now
+            if number == signal.SIGINT:
+                self.for_learner = signal.SIGINT
         elif number == signal.SIGINT and now - self._first > 5:  # A clean stop takes less.
             self.insistent = True
