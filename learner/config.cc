@@ -77,6 +77,7 @@ std::vector<Key> KeysOf(Config& config) {
       {"regret", "critic_rate", Real{&regret.critic_rate, 1e-6, 1e6}},
       {"regret", "average_rate", Real{&regret.average_rate, 1e-9, 1}},
       {"eval", "episodes", Integer{&eval.episodes, 0, 1'000'000}},
+      {"eval", "max_steps", Integer{&eval.max_steps, 1, 1'000'000'000'000}},
       {"eval", "every_seconds", Real{&eval.every_seconds, 0, 1e9}},
       {"eval", "device", Text{&eval.device, {}}},
   };

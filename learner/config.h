@@ -88,6 +88,7 @@ struct Config {
 
   struct Eval {
     int64_t episodes = 100;
+    int64_t max_steps = 100'000;
     double every_seconds = 30;
     std::string device = "learner";
   } eval;

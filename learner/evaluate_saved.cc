@@ -17,7 +17,7 @@ absl::StatusOr<Evaluation> EvaluateSaved(const EvaluateOptions& options) {
   RETURN_IF_ERROR(About("cannot read " + Quote(options.policy.string()), saved.status()));
   // The device that it trained on need not be here, and the run may have had no evaluation.
   Config base = saved->config;
-  base.eval = {};
+  base.eval = {.max_steps = saved->config.eval.max_steps};
   if (saved->config.eval.episodes > 0) base.eval.episodes = saved->config.eval.episodes;
   ASSIGN_OR_RETURN(const Config config,
                    ParseConfig(FormatConfig(base), "its configuration", options.overrides));
@@ -50,7 +50,7 @@ absl::StatusOr<Evaluation> EvaluateSaved(const EvaluateOptions& options) {
   serving.spec = saved->env;
   ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Listen(std::move(serving)));
   RETURN_IF_ERROR(server->StartEvaluator(*policy));
-  server->Evaluate(config.eval.episodes);
+  server->Evaluate(config.eval.episodes, config.eval.max_steps);
   options.on_listening(server->address(), (*device)->name());
   ASSIGN_OR_RETURN(Report report,
                    Await(*server, options.interruption, [&] { return server->TakeReport(); }));

@@ -25,7 +25,7 @@ class Evaluations {
   int64_t skipped() const { return skipped_; }
 
   absl::Status StartIfDue(const Progress& now) {
-    const auto& [episodes, every, device] = parts_.config.eval;
+    const auto& [episodes, max_steps, every, device] = parts_.config.eval;
     if (episodes == 0 || every == 0 || now.seconds < next_) return absl::OkStatus();
     next_ = now.seconds + every - std::fmod(now.seconds - next_, every);
     if (!started_) return Start(now);
@@ -36,7 +36,7 @@ class Evaluations {
   // Takes the place of one that is under way.
   absl::Status Start(const Progress& now) {
     RETURN_IF_ERROR(parts_.learner.Freeze(now.batches));
-    parts_.server.Evaluate(parts_.config.eval.episodes);
+    parts_.server.Evaluate(parts_.config.eval.episodes, parts_.config.eval.max_steps);
     started_ = Timeline::Clock::now();
     steps_ = now.ledger.trained;
     return absl::OkStatus();

@@ -1,6 +1,7 @@
 #include "learner/reports.h"
 
 #include <algorithm>
+#include <ctime>
 #include <numeric>
 #include <utility>
 
@@ -34,6 +35,7 @@ json ToJson(const Report& report) {
     return Ratio(std::reduce(all.begin(), all.end(), 0.0), all.size());
   };
   return {{"eval_episodes", report.returns.size()},
+          {"eval_cut", report.cut},
           {"eval_return", mean(report.returns)},
           {"eval_length", mean(report.lengths)}};
 }
@@ -93,6 +95,7 @@ std::string MetricsWindow::Close(const Progress& now, const ServerStats& server,
   json line = now;
   line["steps"] = now.ledger.trained;
   line["steps_per_second"] = Ratio(now.ledger.trained - start_.ledger.trained, seconds(now));
+  line["cpu_seconds"] = Ratio(std::clock(), CLOCKS_PER_SEC);
   line["fraction_done"] = done;
   line["seconds_left"] = Ratio((1 - done) * seconds(now), done - FractionDone(limits_, start_));
   line["episodes"] = episodes.size();

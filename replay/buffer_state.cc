@@ -79,10 +79,10 @@ absl::StatusOr<int64_t> ReplayBuffer::State::AwaitSample(Lock& lock, int64_t siz
     return is_over() || stop.stop_requested() || CanSample(size) || IsTooSmall() || is_refused();
   };
   if (!done()) {
-    const auto waiting = waiting_sizes.insert(size);
+    waiting_sizes.insert(size);
     can_add.notify_all();  // A full queue may now drop stalled rows.
     deadline.Wait(can_sample, lock, done);
-    waiting_sizes.erase(waiting);
+    waiting_sizes.extract(size);
   }
   if (is_refused()) {
     has_refusal = false;

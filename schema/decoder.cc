@@ -135,14 +135,17 @@ absl::StatusOr<Message> Read(const wire::Report& in) {
       !is_finite(in.exploitability().value_or(0))) {
     return Invalid("Report needs finite numbers, and a length for each return");
   }
-  return Report{
-      {returns.begin(), returns.end()}, {lengths.begin(), lengths.end()}, in.exploitability()};
+  return Report{{returns.begin(), returns.end()},
+                {lengths.begin(), lengths.end()},
+                in.exploitability(),
+                in.cut()};
 }
 
 absl::StatusOr<Message> Read(const wire::Description& in) {
   if (in.timeout_ms() == 0) return Invalid("Description gives a timeout of 0 ms");
   ASSIGN_OR_RETURN(Spec fields, SpecOf(in.fields()));
-  Description description{in.timeout_ms(), std::move(fields), in.complete(), in.sums_reward()};
+  Description description{in.timeout_ms(), std::move(fields), in.complete(), in.sums_reward(), {},
+                          in.is_queue()};
   if (in.stats() == nullptr) return description;
   for (const wire::Count* count : *in.stats()) {
     if (count->name()->size() > Spec::kMaxNameBytes) return Invalid("a count's name is too long");
@@ -201,11 +204,12 @@ absl::StatusOr<Message> Read(const wire::Envelope& in) {
     case wire::Body::Refusal:
       return Read(*in.body_as_Refusal());
     case wire::Body::Evaluate:
-      return Evaluate{in.body_as_Evaluate()->number(), in.body_as_Evaluate()->episodes()};
+      return Evaluate{in.body_as_Evaluate()->number(), in.body_as_Evaluate()->episodes(),
+                      in.body_as_Evaluate()->max_steps()};
     case wire::Body::Report:
       return Read(*in.body_as_Report());
     case wire::Body::Join:
-      return Join{in.body_as_Join()->client()};
+      return Join{in.body_as_Join()->client(), in.body_as_Join()->again()};
     case wire::Body::Description:
       return Read(*in.body_as_Description());
     case wire::Body::Insert:

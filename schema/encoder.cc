@@ -107,17 +107,17 @@ Body Write(FlatBufferBuilder& out, const Refusal& refusal) {
 }
 
 Body Write(FlatBufferBuilder& out, const Evaluate& evaluate) {
-  return Tagged(wire::CreateEvaluate(out, evaluate.number, evaluate.episodes));
+  return Tagged(wire::CreateEvaluate(out, evaluate.number, evaluate.episodes, evaluate.max_steps));
 }
 
 Body Write(FlatBufferBuilder& out, const Report& report) {
   const auto returns = Array<double>(out, report.returns);
   const auto lengths = Array<int64_t>(out, report.lengths);
-  return Tagged(wire::CreateReport(out, returns, lengths, report.exploitability));
+  return Tagged(wire::CreateReport(out, returns, lengths, report.exploitability, report.cut));
 }
 
 Body Write(FlatBufferBuilder& out, const Join& join) {
-  return Tagged(wire::CreateJoin(out, join.client));
+  return Tagged(wire::CreateJoin(out, join.client, join.again));
 }
 
 Body Write(FlatBufferBuilder& out, const Description& description) {
@@ -129,7 +129,7 @@ Body Write(FlatBufferBuilder& out, const Description& description) {
   const auto stats = out.CreateVector(counts);
   return Tagged(wire::CreateDescription(out, description.timeout_ms,
                                         Fields(out, description.fields), description.complete,
-                                        description.sums_reward, stats));
+                                        description.sums_reward, stats, description.is_queue));
 }
 
 Body Write(FlatBufferBuilder& out, const Insert& insert) {

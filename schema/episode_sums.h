@@ -39,6 +39,8 @@ class EpisodeSums {
     }
   }
 
+  const Episode& unfinished(int64_t env) const { return open_[env].episode; }
+
  private:
   struct Open {
     Episode episode;

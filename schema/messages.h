@@ -92,16 +92,19 @@ struct Refusal {
 struct Evaluate {
   uint64_t number = 0;
   uint32_t episodes = 0;
+  uint64_t max_steps = 0;
 };
 
 struct Report {
   std::vector<double> returns = {};
   std::vector<int64_t> lengths = {};
   std::optional<double> exploitability = std::nullopt;
+  uint32_t cut = 0;
 };
 
 struct Join {
   uint64_t client = 0;
+  bool again = false;
 };
 
 struct Description {
@@ -110,6 +113,7 @@ struct Description {
   bool complete = false;
   bool sums_reward = false;
   std::map<std::string, int64_t> stats = {};
+  bool is_queue = false;
 };
 
 struct Insert {

@@ -27,12 +27,15 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 
 std::string Printable(std::string_view text) {
   std::string result;
-  for (const char letter : text) {
-    const auto code = static_cast<unsigned char>(letter);
-    if (code < 0x20 || code == 0x7f) {
+  for (size_t i = 0; i < text.size(); ++i) {
+    auto code = static_cast<unsigned char>(text[i]);
+    // U+0080 to U+009F are controls too.
+    const bool is_c1 = code == 0xc2 && i + 1 < text.size() && (text[i + 1] & 0xe0) == 0x80;
+    if (is_c1) code = text[++i];
+    if (code < 0x20 || code == 0x7f || is_c1) {
       absl::StrAppend(&result, "\\x", absl::Hex(code, absl::kZeroPad2));
     } else {
-      result += letter;
+      result += text[i];
     }
   }
   return result;

@@ -46,7 +46,8 @@ Description Describe(const ReplayBuffer& buffer, std::chrono::milliseconds timeo
                              options.spec,
                              !options.fields_follow,
                              std::holds_alternative<NStep>(options.window),
-                             {counts.begin(), counts.end()}};
+                             {counts.begin(), counts.end()},
+                             std::holds_alternative<Fifo>(options.sampler)};
   description.stats["capacity"] = options.capacity;
   return description;
 }
@@ -78,6 +79,8 @@ absl::Status BufferSessions::OnJoin(const std::string& peer, const Join& join) {
     return absl::FailedPreconditionError(
         "it is a learner, and shares no buffer; see rollpack serve");
   }
+  // ZeroMQ reconnects unseen. A client must learn of it, to send again what was lost.
+  if (join.again && !Knows(peer)) return absl::NotFoundError("no session; Join anew");
   if (join.client == 0) return Invalid("a client's id is not 0");
   if (!clients_.contains(join.client) && std::ssize(clients_) >= kMaxPeers) {
     return absl::FailedPreconditionError(absl::StrCat("the limit is ", kMaxPeers, " clients"));
@@ -126,6 +129,13 @@ void BufferSessions::Advance(ReplayBuffer& buffer) {
     if (!Serve(session, buffer)) End(std::string(session.peer), /*left=*/false);
     if (session.writer.held() + session.requests.size() < held) served_last_ = next->first;
   }
+  int64_t least = 0;
+  for (const auto& [client, session] : clients_) {
+    for (const Request& request : session.requests) {
+      if (least == 0 || request.sample.size < least) least = request.sample.size;
+    }
+  }
+  if (std::exchange(polled_size_, least) != least) buffer.SetPolledSize(least);
 }
 
 bool BufferSessions::Serve(Session& session, ReplayBuffer& buffer) {

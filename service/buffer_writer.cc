@@ -83,12 +83,17 @@ absl::Status BufferWriter::Hold(Write write) {
   if (write.sequence == 0 || write.sequence > next_sequence_.value_or(write.sequence)) {
     return Invalid("got sequence ", write.sequence, ", expected ", next_sequence_.value_or(1));
   }
+  next_sequence_ = std::max(next_sequence_.value_or(0), write.sequence + 1);
+  // An Ack may have returned its credit already, so a write that comes again takes none.
+  if (write.sequence <= ack_.sequence) {
+    was_repeated_ = true;
+    return absl::OkStatus();
+  }
   if (!held_.empty() && (std::ssize(held_) >= kMaxWritesInFlight ||
                          held_bytes_ + write.bytes() > kMaxBytesInFlight)) {
     return Invalid("the limit is ", kMaxWritesInFlight, " writes or ", kMaxBytesInFlight,
                    " bytes in flight");
   }
-  next_sequence_ = std::max(next_sequence_.value_or(0), write.sequence + 1);
   held_bytes_ += write.bytes();
   held_.push_back(std::move(write));
   return absl::OkStatus();
@@ -128,7 +133,8 @@ void BufferWriter::NoteStreams(const Write& write, ReplayBuffer& buffer) {
 
 std::optional<Ack> BufferWriter::Apply(ReplayBuffer& buffer) {
   const size_t before = held_.size();
-  for (; !held_.empty(); held_.pop_front()) {
+  // An Ack names one refusal, so none follows another.
+  for (bool refused = false; !held_.empty() && !refused; held_.pop_front()) {
     const Write& write = held_.front();
     const bool is_insert = write.fields.size() > 0;
     const absl::Status applied = write.sequence <= ack_.sequence ? absl::OkStatus()
@@ -139,6 +145,7 @@ std::optional<Ack> BufferWriter::Apply(ReplayBuffer& buffer) {
     ack_.sequence = std::max(ack_.sequence, write.sequence);
     if (is_insert) NoteStreams(write, buffer);
     if (applied.ok()) continue;
+    refused = true;
     ack_.refused = write.sequence;
     ack_.fault = applied;
     // The rows that follow must not join those before the gap.
@@ -146,7 +153,7 @@ std::optional<Ack> BufferWriter::Apply(ReplayBuffer& buffer) {
     for (size_t i = 0; is_insert && i < write.numbers.size(); ++i)
       buffer.CloseStream(write.numbers[i]);
   }
-  if (held_.size() == before) return std::nullopt;
+  if (!std::exchange(was_repeated_, false) && held_.size() == before) return std::nullopt;
   return ack_;
 }
 

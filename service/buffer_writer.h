@@ -54,7 +54,8 @@ class BufferWriter {
   int64_t held_bytes_ = 0;
   std::optional<uint64_t> next_sequence_;  // A connection's first write may have any.
   Ack ack_;
-  Spec stored_;  // The buffer's fields, once it has them all.
+  bool was_repeated_ = false;  // Since the last Ack.
+  Spec stored_;                // The buffer's fields, once it has them all.
   // The streams that may be open. When `recent_` is full, those only in `older_` are closed.
   std::unordered_set<int64_t> recent_;
   std::unordered_set<int64_t> older_;

@@ -71,10 +71,37 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Connect(const Endpoint& endpoint
 void Client::KeepAlive(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   greeted_.wait(lock, stop, [&] { return timeout_.has_value(); });
-  while (!stop.stop_requested()) {
+  while (!stop.stop_requested() && DropPings()) {
     PingIfDue();
     greeted_.wait_until(lock, stop, last_sent_ + PingInterval(*timeout_), [] { return false; });
   }
+}
+
+bool Client::ReceiveFrames(zmq::message_t& frame, zmq::message_t& block, zmq::recv_flags flags) {
+  if (!Uninterrupted([&] { return socket_.recv(frame, flags); })) return false;
+  silent_ = {};
+  block.rebuild();
+  for (bool more = frame.more(); more; more = block.more()) {
+    Uninterrupted([&] { return socket_.recv(block); });
+  }
+  return true;
+}
+
+// Each one that is left unread keeps 8 KB.
+bool Client::DropPings() {
+  Decoder decoder;
+  zmq::message_t frame;
+  zmq::message_t block;
+  while (ReceiveFrames(frame, block, zmq::recv_flags::dontwait)) {
+    const absl::StatusOr<Message> message = decoder.Decode({frame.data<uint8_t>(), frame.size()});
+    if (message.ok() && std::holds_alternative<Ping>(*message)) continue;
+    set_aside_.emplace_back(std::exchange(frame, {}), std::exchange(block, {}));
+    if (!message.ok() || std::holds_alternative<Refusal>(*message) ||
+        std::holds_alternative<Goodbye>(*message)) {
+      return false;
+    }
+  }
+  return true;
 }
 
 void Client::PingIfDue() {
@@ -112,24 +139,37 @@ void Client::SendLocked(const Message& message, zmq::message_t* block) {
   }
 }
 
+// A server with other keys hangs up without a word, and so does a forwarded port with nothing
+// behind it. Only the first has an answer for a peer that offers no key.
+bool Client::ServerWantsKeys() {
+  constexpr milliseconds kPatience(250);
+  const auto probe = Connect({endpoint_.address, {.insecure = true}});
+  silent_ += kPatience;
+  return probe.ok() && absl::IsFailedPrecondition((*probe)->ReceiveAny(kPatience).status());
+}
+
 absl::Status Client::CheckHandshakes() {
-  constexpr int kMostBroken = 5;  // One may just be a server that died at that moment.
+  constexpr int kMostBroken = 3;  // One may just be a server that came or went at that moment.
+  const bool has_keys = !endpoint_.security.keys.empty();
+  uint16_t kind = 0;
   zmq::message_t event;
-  while (Uninterrupted([&] { return monitor_.recv(event, zmq::recv_flags::dontwait); })) {
+  while (kind != ZMQ_EVENT_HANDSHAKE_FAILED_AUTH && kind != ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL &&
+         Uninterrupted([&] { return monitor_.recv(event, zmq::recv_flags::dontwait); })) {
     if (!event.more()) continue;  // The address, which follows each event.
-    uint16_t kind = 0;
     std::memcpy(&kind, event.data(), sizeof(kind));
-    broken_handshakes_ = kind == ZMQ_EVENT_HANDSHAKE_SUCCEEDED ? 0 : broken_handshakes_ + 1;
-    if (kind == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH) {
-      return absl::FailedPreconditionError(
-          "the server does not know this client's key; add client.public to its allowed-clients");
-    }
-    if (kind == ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL || broken_handshakes_ >= kMostBroken) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("what listens at ", Quote(endpoint_.address),
-                       " refused the handshake: it is not rollpack, or it ",
-                       endpoint_.security.keys.empty() ? "needs keys" : "has other keys or none"));
-    }
+    if (kind == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) broken_handshakes_ = 0;
+  }
+  if (kind == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH) {
+    return absl::FailedPreconditionError(
+        "the server does not know this client's key; add client.public to its allowed-clients");
+  }
+  if (kind == ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL && has_keys && ServerWantsKeys())
+    ++broken_handshakes_;
+  if (kind == ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL || broken_handshakes_ >= kMostBroken) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("what listens at ", Quote(endpoint_.address),
+                     " refused the handshake: it is not rollpack, or it ",
+                     has_keys ? "has other keys or none" : "needs keys"));
   }
   return absl::OkStatus();
 }
@@ -138,6 +178,11 @@ absl::Status Client::WaitForFrame(std::optional<Clock::time_point> deadline) {
   while (true) {
     if (stop_.stop_requested()) return absl::CancelledError("the session was stopped");
     PingIfDue();
+    if (!set_aside_.empty()) {
+      std::tie(frame_, block_) = std::move(set_aside_.front());
+      set_aside_.pop_front();
+      return absl::OkStatus();
+    }
     milliseconds slice =
         PingInterval(std::min(timeout_.value_or(milliseconds::max()), milliseconds(400)));
     if (deadline) {
@@ -146,7 +191,7 @@ absl::Status Client::WaitForFrame(std::optional<Clock::time_point> deadline) {
     }
     if (std::exchange(slice_, slice) != slice)
       socket_.set(zmq::sockopt::rcvtimeo, static_cast<int>(slice.count()));
-    if (Uninterrupted([&] { return socket_.recv(frame_); })) break;
+    if (ReceiveFrames(frame_, block_, zmq::recv_flags::none)) return absl::OkStatus();
     if (slice.count() > 0) RETURN_IF_ERROR(CheckHandshakes());
     RETURN_IF_ERROR(endpoint_.interruption());
     // Counts waits, not the clock, so that time spent suspended is not held against the server.
@@ -161,12 +206,6 @@ absl::Status Client::WaitForFrame(std::optional<Clock::time_point> deadline) {
       return absl::DeadlineExceededError("the server did not answer in time");
     }
   }
-  silent_ = {};
-  block_.rebuild();
-  for (bool more = frame_.more(); more; more = block_.more()) {
-    Uninterrupted([&] { return socket_.recv(block_); });
-  }
-  return absl::OkStatus();
 }
 
 absl::Status Client::Interpret(const Message& message) {

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -11,6 +12,7 @@
 #include <stop_token>
 #include <string>
 #include <thread>
+#include <utility>
 #include <variant>
 
 #include <absl/status/statusor.h>
@@ -72,8 +74,12 @@ class Client {
   // These need the lock.
   void SendLocked(const Message& message, zmq::message_t* block = nullptr);
   void PingIfDue();
+  bool ReceiveFrames(zmq::message_t& frame, zmq::message_t& block, zmq::recv_flags flags);
+  // Sets aside all else that has come. False if that ends the session.
+  bool DropPings();
   absl::Status WaitForFrame(std::optional<Clock::time_point> deadline);
   absl::Status CheckHandshakes();
+  bool ServerWantsKeys();
   absl::Status Interpret(const Message& message);
 
   void KeepAlive(const std::stop_token& stop);
@@ -93,8 +99,9 @@ class Client {
   std::condition_variable_any greeted_;
   Clock::time_point last_sent_;
   std::chrono::milliseconds slice_{-1};  // How long the socket waits.
+  std::deque<std::pair<zmq::message_t, zmq::message_t>> set_aside_;
   Duration silent_{};
-  int broken_handshakes_ = 0;  // In a row.
+  int broken_handshakes_ = 0;  // In a row, with a server that wants keys.
   std::jthread pinger_;
 };
 

@@ -41,6 +41,11 @@ absl::StatusOr<Spec> RecordedSpec(const EnvSpec& env, const std::set<std::string
 
 absl::StatusOr<Recorder> Recorder::Create(const EnvSpec& env, const Spec& extras,
                                           ReplayBuffer& buffer) {
+  const ReplayOptions options = buffer.options();
+  if (const auto* window = std::get_if<NStep>(&options.window);
+      window != nullptr && window->n > 1 && env.observation.Find(fields::kPlayer)) {
+    return Invalid("an NStep window would add up the rewards of both players; use a Sequence");
+  }
   ASSIGN_OR_RETURN(const Spec usual, RecordedSpec(env));
   std::vector<Field> list = usual.fields();
   for (const Field& extra : extras.fields()) {

@@ -1,6 +1,7 @@
 #include "service/remote_buffer.h"
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 #include <utility>
 
@@ -19,6 +20,11 @@ bool IsLike(const Sample& one, const Sample& other) {
   return one.size == other.size && one.beta == other.beta;
 }
 
+// For one more write. `bytes` include its own.
+bool HasCredit(int64_t writes, int64_t bytes) {
+  return writes == 0 || (writes < kMaxWritesInFlight && bytes <= kMaxBytesInFlight);
+}
+
 }  // namespace
 
 RemoteBuffer::RemoteBuffer(Endpoint endpoint) : endpoint_(std::move(endpoint)), id_(NewId()) {}
@@ -34,7 +40,7 @@ absl::StatusOr<std::unique_ptr<RemoteBuffer>> RemoteBuffer::Connect(const Endpoi
 }
 
 void RemoteBuffer::Refresh() {
-  if (client_ != nullptr && !std::exchange(describing_, true)) client_->Send(Join{id_});
+  if (client_ != nullptr && !std::exchange(describing_, true)) client_->Send(Join{id_, joined_});
 }
 
 absl::Status RemoteBuffer::Until(Duration patience, absl::FunctionRef<bool()> done) {
@@ -49,13 +55,30 @@ absl::Status RemoteBuffer::Until(Duration patience, absl::FunctionRef<bool()> do
         client_->ReceiveAny(deadline - std::chrono::steady_clock::now());
     absl::Status status = message.ok() ? Handle(*message) : message.status();
     if (absl::IsDeadlineExceeded(status)) return status;
-    if (status.ok()) continue;
-    client_.reset();
-    joined_ = describing_ = false;
-    closed_ = absl::IsCancelled(status);
-    if (!closed_ && !absl::IsAborted(status) && !absl::IsOutOfRange(status)) return status;
+    if (!status.ok()) RETURN_IF_ERROR(EndSession(status));
   }
   return absl::OkStatus();
+}
+
+// Returns OK if another may follow without the caller's knowing.
+absl::Status RemoteBuffer::EndSession(const absl::Status& why) {
+  constexpr int kMostLost = 3;
+  client_.reset();
+  joined_ = describing_ = false;
+  sent_ = sent_bytes_ = 0;
+  closed_ = absl::IsCancelled(why);
+  if (!absl::IsAborted(why)) return closed_ || absl::IsOutOfRange(why) ? absl::OkStatus() : why;
+  // Pings queue behind a frame, so one that outlasts the timeout ends every session.
+  if ((writes_.empty() && unanswered() == 0) || ++lost_sessions_ < kMostLost)
+    return absl::OkStatus();
+  lost_sessions_ = 0;
+  return absl::UnavailableError(absl::StrCat(
+      "the connection was lost ", kMostLost, " times before an answer came; if the link is slow, ",
+      "move fewer rows at a time, or raise the server's timeout_seconds"));
+}
+
+int64_t RemoteBuffer::unanswered() const {
+  return std::ranges::count_if(requests_, [](const Request& own) { return !own.answer; });
 }
 
 absl::Status RemoteBuffer::Handle(Message& message) {
@@ -63,14 +86,17 @@ absl::Status RemoteBuffer::Handle(Message& message) {
     description_ = std::move(*description);
     describing_ = false;
     if (std::exchange(joined_, true)) return absl::OkStatus();
-    for (Write& write : writes_) Send(write);
+    SendWrites();
     for (const Request& request : requests_) {
       if (!request.answer) client_->Send(request.sample);
     }
   } else if (const auto* ack = std::get_if<Ack>(&message)) {
-    for (; !writes_.empty() && writes_.front().sequence <= ack->sequence; writes_.pop_front()) {
-      bytes_in_flight_ -= writes_.front().bytes;
+    for (; sent_ > 0 && writes_.front().sequence <= ack->sequence; writes_.pop_front(), --sent_) {
+      bytes_ -= writes_.front().bytes;
+      sent_bytes_ -= writes_.front().bytes;
     }
+    SendWrites();
+    lost_sessions_ = 0;
     if (ack->refused > last_refused_) refusal_.Update(ack->fault);
     last_refused_ = std::max(last_refused_, ack->refused);
   } else if (auto* sampled = std::get_if<Sampled>(&message)) {
@@ -82,6 +108,7 @@ absl::Status RemoteBuffer::Handle(Message& message) {
       return absl::InternalError("the server sent a batch that fits no request");
     }
     request->answer = {std::move(*sampled), std::move(client_->block())};
+    lost_sessions_ = 0;
   } else {
     return absl::InternalError("the server sent a message out of turn");
   }
@@ -93,32 +120,36 @@ absl::StatusOr<Description> RemoteBuffer::Describe(Duration patience) {
   return *description_;
 }
 
-absl::Status RemoteBuffer::AwaitCredit(int64_t bytes, Duration patience) {
+absl::Status RemoteBuffer::AwaitRoom(Duration patience, absl::FunctionRef<bool()> has_room) {
   // What has come frees memory, and may tell of a refusal or of a lost session.
   if (absl::Status heard = Until(Duration(0), [] { return false; });
       !absl::IsDeadlineExceeded(heard))
     return heard;
-  const absl::Status waited = Until(patience, [&] {
-    return (writes_.empty() || (std::ssize(writes_) < kMaxWritesInFlight &&
-                                bytes_in_flight_ + bytes <= kMaxBytesInFlight));
-  });
-  RETURN_IF_ERROR(std::exchange(refusal_, {}));
+  const absl::Status waited = Until(patience, has_room);
+  RETURN_IF_ERROR(
+      About("this write was not sent, as an earlier one was refused", std::exchange(refusal_, {})));
   return waited;
 }
 
 void RemoteBuffer::Post(Write write) {
   write.sequence = ++last_write_;
-  bytes_in_flight_ += write.bytes;
+  bytes_ += write.bytes;
   writes_.push_back(std::move(write));
-  if (joined_) Send(writes_.back());
+  SendWrites();
 }
 
-void RemoteBuffer::Send(Write& write) {
-  if (write.fields.size() == 0) {
-    client_->Send(Update{write.sequence, write.numbers, write.priorities});
-  } else {
-    client_->Send(Insert{write.sequence, write.fields, write.rows, write.numbers, write.priorities},
-                  &write.block);
+void RemoteBuffer::SendWrites() {
+  for (; joined_ && sent_ < std::ssize(writes_); ++sent_) {
+    Write& write = writes_[sent_];
+    if (!HasCredit(sent_, sent_bytes_ + write.bytes)) return;
+    sent_bytes_ += write.bytes;
+    if (write.fields.size() == 0) {
+      client_->Send(Update{write.sequence, write.numbers, write.priorities});
+    } else {
+      client_->Send(
+          Insert{write.sequence, write.fields, write.rows, write.numbers, write.priorities},
+          &write.block);
+    }
   }
 }
 
@@ -127,7 +158,8 @@ absl::Status RemoteBuffer::Add(const Insert& insert, absl::FunctionRef<void(std:
   ASSIGN_OR_RETURN(const int64_t block_bytes, BlockBytes(insert.fields, insert.rows));
   RETURN_IF_ERROR(CheckWriteRows(insert.rows));
   const int64_t bytes = WriteBytes(block_bytes, insert.streams, insert.priorities);
-  RETURN_IF_ERROR(AwaitCredit(bytes, patience));
+  RETURN_IF_ERROR(
+      AwaitRoom(patience, [&] { return HasCredit(std::ssize(writes_), bytes_ + bytes); }));
   zmq::message_t block(block_bytes);
   fill(block.data<std::byte>());
   Post({.fields = insert.fields,
@@ -142,7 +174,10 @@ absl::Status RemoteBuffer::Add(const Insert& insert, absl::FunctionRef<void(std:
 absl::Status RemoteBuffer::UpdatePriorities(const Update& update, Duration patience) {
   RETURN_IF_ERROR(CheckWriteRows(std::ssize(update.ids)));
   const int64_t bytes = WriteBytes(0, update.ids, update.priorities);
-  RETURN_IF_ERROR(AwaitCredit(bytes, patience));
+  constexpr int64_t kMostKept = 1 << 16;
+  RETURN_IF_ERROR(AwaitRoom(patience, [&] {
+    return std::ssize(writes_) < kMostKept && bytes_ - sent_bytes_ <= kMaxBytesInFlight;
+  }));
   Post({.fields = {},
         .numbers = {update.ids.begin(), update.ids.end()},
         .priorities = {update.priorities.begin(), update.priorities.end()},
@@ -159,11 +194,17 @@ absl::Status RemoteBuffer::Flush(Duration patience) {
 }
 
 absl::Status RemoteBuffer::Ask(const Sample& sample, int64_t count) {
+  if (std::isnan(sample.beta.value_or(0))) return Invalid("beta: got NaN");
   count -= std::ranges::count_if(requests_,
                                  [&](const Request& own) { return IsLike(own.sample, sample); });
-  const int64_t open =
-      std::ranges::count_if(requests_, [](const Request& own) { return !own.answer; });
-  if (count > kMaxSamplesInFlight - open) {
+  // A caller that anneals beta never comes back for the batches that it asked for ahead.
+  int64_t spare = std::ssize(requests_) - kMaxSamplesInFlight;
+  if (spare > 0 && description_ && !description_->is_queue) {
+    requests_.remove_if([&](const Request& own) {
+      return own.answer && !IsLike(own.sample, sample) && spare-- > 0;
+    });
+  }
+  if (count > kMaxSamplesInFlight - unanswered()) {
     return Invalid("a client may wait for ", kMaxSamplesInFlight, " batches at most");
   }
   for (; count > 0; --count) {

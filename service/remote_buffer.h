@@ -41,13 +41,16 @@ class RemoteBuffer {
   // Waits for a credit, has `fill` write the block, and sends it. The sequence is set here.
   absl::Status Add(const Insert& insert, absl::FunctionRef<void(std::byte*)> fill,
                    Duration patience);
+  // With no credit it is kept for later, as the inserts ahead of it may wait for this caller's
+  // next sample.
   absl::Status UpdatePriorities(const Update& update, Duration patience);
   // Waits until every write has been acknowledged.
   absl::Status Flush(Duration patience);
 
   // Makes sure that `count` samples of this size and beta are asked for.
   absl::Status Ask(const Sample& sample, int64_t count);
-  // Waits for the oldest of those. Any that are never taken stay for a later call.
+  // Waits for the oldest of those. Any that are never taken stay for a later call, but only a
+  // queue's for good.
   absl::StatusOr<Answer> Take(const Sample& sample, Duration patience);
 
  private:
@@ -69,9 +72,12 @@ class RemoteBuffer {
   // Takes in messages, and joins again if need be.
   absl::Status Until(Duration patience, absl::FunctionRef<bool()> done);
   absl::Status Handle(Message& message);
-  absl::Status AwaitCredit(int64_t bytes, Duration patience);
+  absl::Status EndSession(const absl::Status& why);
+  absl::Status AwaitRoom(Duration patience, absl::FunctionRef<bool()> has_room);
+  int64_t unanswered() const;  // Samples.
   void Post(Write write);
-  void Send(Write& write);
+  // Sends as many of the writes as there are credits for.
+  void SendWrites();
 
   const Endpoint endpoint_;
   const uint64_t id_;
@@ -81,7 +87,10 @@ class RemoteBuffer {
   std::optional<Description> description_;
   bool describing_ = false;  // A newer one has been asked for.
   std::deque<Write> writes_;
-  int64_t bytes_in_flight_ = 0;
+  int64_t bytes_ = 0;  // Of them all.
+  int64_t sent_ = 0;   // How many of the oldest this session has been sent.
+  int64_t sent_bytes_ = 0;
+  int lost_sessions_ = 0;  // Since the last answer, with something unanswered.
   uint64_t last_write_ = 0;
   uint64_t last_refused_ = 0;
   absl::Status refusal_;  // That the caller has not been told of.

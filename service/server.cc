@@ -75,9 +75,9 @@ absl::Status Server::StartEvaluator(Policy& policy) {
   return absl::OkStatus();
 }
 
-void Server::Evaluate(int64_t episodes) {
+void Server::Evaluate(int64_t episodes, int64_t max_steps) {
   const std::lock_guard lock(state_->mutex_);
-  state_->sessions_.WantEvaluation(episodes);
+  state_->sessions_.WantEvaluation(episodes, max_steps);
   state_->router_->Wake();
 }
 

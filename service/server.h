@@ -50,8 +50,8 @@ class Server {
   // must live until Stop.
   absl::Status StartEvaluator(Policy& policy);
   // Has an actor score that policy, beside its usual work, and another if it leaves. Takes the
-  // place of any evaluation that is under way.
-  void Evaluate(int64_t episodes);
+  // place of any evaluation that is under way. Episodes are cut at `max_steps`, unless that is 0.
+  void Evaluate(int64_t episodes, int64_t max_steps = 0);
   // The latest evaluation's result, once.
   std::optional<Report> TakeReport();
 

@@ -141,6 +141,7 @@ void Server::State::SayFarewell() {
   std::unique_lock lock(mutex_);
   sessions_.Finish(*farewell_);
   clients_.Finish(*farewell_);
+  if (buffer_ != nullptr && !paused_) clients_.Advance(*buffer_);
   finished_ = true;
   while (sessions_.size() > 0 && Clock::now() < deadline) {
     Wait(lock, std::chrono::milliseconds(50));

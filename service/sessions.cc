@@ -63,6 +63,9 @@ absl::Status Sessions::OnDeclare(const std::string& peer, Session& session,
     RETURN_IF_ERROR(
         Incompatible(About("its environment differs from the run's", spec_->Expect(declare.spec))));
   }
+  if (!spec_ && session.hello.queries_only && !options_.env.empty()) {
+    return absl::FailedPreconditionError("the first actor decides the fields, and none has come");
+  }
   Accept accept;
   for (int64_t left = options_.envs, groups = kGroupsPerActor; left > 0; --groups) {
     accept.group_sizes.push_back((left + groups - 1) / groups);
@@ -135,17 +138,19 @@ absl::Status Sessions::OnReport(const std::string& peer, const Session& session,
   return absl::OkStatus();
 }
 
-void Sessions::WantEvaluation(int64_t episodes) {
-  wanted_ = {wanted_.number + 1, static_cast<uint32_t>(episodes)};
+void Sessions::WantEvaluation(int64_t episodes, int64_t max_steps) {
+  wanted_ = {wanted_.number + 1, static_cast<uint32_t>(episodes), static_cast<uint64_t>(max_steps)};
   evaluator_.reset();
   report_.reset();
 }
 
 void Sessions::AssignEvaluation() {
   while (wanted_.episodes > 0 && !evaluator_) {
-    const auto able = std::ranges::find_if(
-        sessions_, [](const auto& entry) { return !entry.second.groups.empty(); });
-    if (able == sessions_.end()) return;
+    const auto able = std::ranges::min_element(sessions_, {}, [](const auto& entry) {
+      return std::pair{entry.second.groups.empty(), entry.second.last_ignored};
+    });
+    if (able == sessions_.end() || able->second.groups.empty()) return;
+    asked_at_ = Clock::now();
     ++wanted_.number;  // Whoever was asked before is no longer heard.
     const std::string peer = *(evaluator_ = able->first);
     Send(peer, wanted_);
@@ -179,6 +184,12 @@ void Sessions::SendAnswer(const Group& group) {
 
 void Sessions::CheckPeers() {
   const Clock::time_point oldest = Clock::now() - options_.peer_timeout;
+  // An actor whose environment hangs still pings.
+  const auto asked = evaluator_ ? sessions_.find(*evaluator_) : sessions_.end();
+  if (asked != sessions_.end() && asked->second.hello.evaluation == 0 && asked_at_ < oldest) {
+    asked->second.last_ignored = Clock::now();
+    evaluator_.reset();
+  }
   for (auto next = sessions_.begin(); next != sessions_.end();) {
     const std::string peer = next->first;
     const bool silent = next->second.last_heard < oldest;

@@ -42,14 +42,15 @@ class Sessions {
   void End(const std::string& peer, const std::string& why);
   // Sends the group's answer, which returns its credit. Its error is as above.
   absl::Status Reply(Group& group);
-  // Pings every peer, and ends the sessions of those that are gone or silent.
+  // Pings every peer, and ends the sessions of those that are gone or silent. An actor that has
+  // not begun its evaluation in that time loses it to another.
   void CheckPeers();
   // Closes every group and tells the peers how the run ended. Those that will answer stay until
   // End.
   void Finish(const Message& farewell);
 
   // Takes the place of any evaluation that is under way.
-  void WantEvaluation(int64_t episodes);
+  void WantEvaluation(int64_t episodes, int64_t max_steps);
   // Asks an actor for the evaluation that is wanted, unless one is at it.
   void AssignEvaluation();
   std::optional<Report> TakeReport() { return std::exchange(report_, std::nullopt); }
@@ -66,6 +67,7 @@ class Sessions {
     int64_t number = 0;  // Of an actor, in the log.
     std::vector<std::shared_ptr<Group>> groups = {};
     std::shared_ptr<Group> queries = nullptr;  // Null before Declare.
+    Clock::time_point last_ignored = {};       // When it last let an Evaluate run out.
   };
 
   absl::Status OnHello(const std::string& peer, const Hello& hello);
@@ -82,6 +84,7 @@ class Sessions {
   std::unordered_map<std::string, Session> sessions_;
   Evaluate wanted_;                       // No episodes if none is.
   std::optional<std::string> evaluator_;  // The peer that was asked, and then its second session.
+  Clock::time_point asked_at_;
   std::optional<Report> report_;
   std::mt19937_64 seeds_;
   int64_t next_number_ = 0;

@@ -2,7 +2,10 @@
 #ifndef ROLLPACK_PYTHON_BINDINGS_PEERS_H_
 #define ROLLPACK_PYTHON_BINDINGS_PEERS_H_
 
+#include <unistd.h>
+
 #include <span>
+#include <stdexcept>
 #include <string>
 
 #include <nanobind/nanobind.h>
@@ -54,6 +57,19 @@ inline Endpoint EndpointFrom(nb::handle endpoint) {
            nb::cast<bool>(endpoint.attr("insecure"))},
           Client::Duration(nb::cast<double>(endpoint.attr("wait")))};
 }
+
+// A child of fork has a connection's memory without its threads, so it can neither use nor end it.
+class Owner {
+ public:
+  bool is_here() const { return getpid() == pid_; }
+  void Check() const {
+    if (!is_here())
+      throw std::runtime_error("a Client cannot cross a fork; make one in each process");
+  }
+
+ private:
+  pid_t pid_ = getpid();
+};
 
 // As Check, for the errors of a connection.
 inline void CheckRemote(const absl::Status& status) {

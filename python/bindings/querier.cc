@@ -27,9 +27,14 @@ class Querier {
     });
   }
 
-  // The server's spec if it has one, and the most rows in a query.
+  ~Querier() {
+    if (!owner_.is_here()) std::ignore = session_.client.release();
+  }
+
+  // The server's spec if it has one, the most rows in a query, and whether it names an environment.
   nb::tuple Describe() const {
-    return nb::make_tuple(ToPython(session_.welcome.spec), session_.welcome.envs);
+    return nb::make_tuple(ToPython(session_.welcome.spec), session_.welcome.envs,
+                          !session_.welcome.env.empty());
   }
 
   void Declare(nb::handle spec, Seconds timeout) {
@@ -53,6 +58,7 @@ class Querier {
  private:
   template <typename Call>
   void Wait(Seconds timeout, Call call) {
+    owner_.Check();
     start_ = std::chrono::steady_clock::now();
     patience_ = Client::Duration(timeout.value_or(INFINITY));
     const absl::Status status = WithoutGil(call);
@@ -61,6 +67,7 @@ class Querier {
     CheckRemote(absl::IsOutOfRange(status) ? absl::AbortedError(status.message()) : status);
   }
 
+  Owner owner_;
   std::chrono::steady_clock::time_point start_;
   Client::Duration patience_{};
   PolicySession session_;

@@ -44,6 +44,9 @@ class Remote {
  public:
   explicit Remote(nb::handle endpoint)
       : buffer_(Check(RemoteBuffer::Connect(EndpointFrom(endpoint)))) {}
+  ~Remote() {
+    if (!owner_.is_here()) std::ignore = buffer_.release();
+  }
 
   nb::tuple Describe(Seconds timeout) {
     bool asked = false;
@@ -54,7 +57,7 @@ class Remote {
       return absl::OkStatus();
     });
     return nb::make_tuple(FieldsOf(description.fields), description.complete,
-                          description.sums_reward, description.stats);
+                          description.sums_reward, description.stats, description.is_queue);
   }
 
   void SetFields(const nb::dict& fields) {
@@ -121,6 +124,7 @@ class Remote {
  private:
   template <typename Call>
   void Wait(Seconds timeout, Call call) {
+    owner_.Check();
     CheckRemote(Interruptibly(timeout, [&](Timeout slice) -> absl::Status {
       // Threads take turns: one that comes holds the door, so the one inside cannot come back
       // first.
@@ -131,6 +135,7 @@ class Remote {
     }));
   }
 
+  Owner owner_;
   std::mutex door_;
   std::mutex mutex_;  // Guards the buffer.
   std::unique_ptr<RemoteBuffer> buffer_;

@@ -142,4 +142,8 @@ class Answering:
         except BaseException as error:
             if not (self.closing and isinstance(error, ClosedError)):
                 self.error = error
+            if self.error is error and isinstance(error, StopIteration | ClosedError):
+                # Either would end a loop over batches without a word.
+                self.error = RuntimeError(f"the policy raised {error!r}")
+                self.error.__cause__ = error
             raise

@@ -46,12 +46,17 @@ def _priorities(values: Any) -> Array:
 class _Batches(Iterator[Batch]):
     """Ends when the server closes. After a `TimeoutError` it may be asked again."""
 
-    def __init__(self, client: "Client", *arguments: Any) -> None:
-        self._client, self._arguments = client, arguments
+    def __init__(
+        self, client: "Client", size: int, beta: float | None, timeout: float | None, ahead: int
+    ) -> None:
+        self._client, self._size, self._beta, self._timeout = client, size, beta, timeout
+        self._ahead = ahead
 
     def __next__(self) -> Batch:
         try:
-            return self._client._take(*self._arguments)
+            # A queue cannot take back what was fetched for a loop that then ends.
+            ahead = 0 if self._client._is_queue(self._timeout) else self._ahead
+            return self._client._take(self._size, self._beta, self._timeout, ahead)
         except ClosedError:
             raise StopIteration from None
 
@@ -62,6 +67,7 @@ class Client:
     Writes are sent without waiting for their answer, and kept until it comes, so each is stored
     once however often the connection breaks. One that the server refuses raises from a later call
     or `flush`. Calls from several threads take turns; give each its own client for speed.
+    Each process needs its own.
 
     Args:
         address: The server's, which may start later.
@@ -88,6 +94,7 @@ class Client:
         self._leave = weakref.finalize(self, _leave, self._core, os.getpid())
         self._queries: Queries | None = Queries(endpoint)
         self._fields: dict[str, Field] = {}  # Empty until the server is known to have them all.
+        self._queue: bool | None = None
         self._layout: tuple[dict[str, Field], BatchLayout] | None = None
 
     def add(
@@ -111,7 +118,7 @@ class Client:
             return
         fields, complete, sums_reward = self._fields, True, False
         if not fields:
-            fields, complete, sums_reward, _ = self._core.describe(timeout)
+            fields, complete, sums_reward, *_ = self._core.describe(timeout)
         rows = download(rows) if hasattr(rows, "items") else rows
         arrays, numbers, weights = apply_where(where, read_rows(rows, fields), numbers, weights)
         if not len(next(iter(arrays.values()))):
@@ -132,13 +139,18 @@ class Client:
             self._fields = fields
 
     def update_priorities(self, ids: Any, priorities: Any) -> None:
-        """As on a buffer. An id that the server has not given counts as gone."""
+        """As on a buffer. An id that the server has not given is skipped."""
         both = download({"ids": ids, "priorities": priorities})
         self._core.update_priorities(integers("ids", both["ids"]), _priorities(both["priorities"]))
 
     def flush(self, timeout: float | None = None) -> None:
         """Returns once the server has stored everything."""
         self._core.flush(optional_real("timeout", timeout))
+
+    def _is_queue(self, timeout: float | None) -> bool:
+        if self._queue is None:
+            self._queue = self._core.describe(timeout)[4]
+        return self._queue
 
     def _take(self, size: int, beta: float | None, timeout: float | None, ahead: int) -> Batch:
         fields, rows, starts, packed = self._core.sample(size, beta, timeout, ahead)
@@ -165,6 +177,7 @@ class Client:
         """Yields batches until the server or its buffer closes, with `prefetch` on their way.
 
         Those that a loop leaves go to this client's next call with the same size and beta.
+        Nothing is fetched ahead from a `Fifo`.
         """
         size, prefetch = whole_number("size", size), whole_number("prefetch", prefetch)
         if size < 1 or prefetch < 0:
@@ -183,7 +196,8 @@ class Client:
 
         Returns NumPy arrays: `action`, `policy_version`, the probabilities that the policy gave,
         and all else that it returned but `log_prob`. `actions` is the number of choices, which
-        is needed only by the server's first peer, and only if it gives no `action_mask`.
+        is needed only by the first peer of a server with no `env.name`, if it gives no
+        `action_mask`. With an `env.name`, a query waits for the first actor.
         """
         if self._queries is None:
             raise ClosedError("the client is closed")

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -57,8 +58,16 @@ class Queries:
     def _open(
         self, request: Mapping[str, Any], actions: int | None, timeout: float | None
     ) -> "tuple[_core.Querier, EnvSpec, int]":
-        core = _core.Querier(self._endpoint, timeout)
-        known, most_rows = core.describe()
+        patience = self._endpoint.wait if timeout is None else timeout
+        end = time.monotonic() + patience
+        while True:
+            core = _core.Querier(self._endpoint, timeout)
+            known, most_rows, names_env = core.describe()
+            if known or not names_env:
+                break
+            if time.monotonic() >= end:
+                raise TimeoutError(f"the first actor decides the fields; none came in {patience} s")
+            time.sleep(0.2)
         spec = known or _infer_spec(request, actions)
         core.declare(spec, timeout)
         return core, spec, most_rows

@@ -50,11 +50,11 @@ def usage(pid):
     return int(status["VmRSS"].split()[0]) / 1000, int(status["Threads"]), descriptors
 
 
-def wait_until(condition, seconds=90):
+def wait_until(condition, seconds=90, pause=0.02):
     end = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < end, "timed out"
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 

@@ -36,6 +36,29 @@ class Counter(gymnasium.Env):
         return obs, self.t, ends and self.tag % 2 == 0, ends and self.tag % 2 == 1, info
 
 
+class InPlace(Counter):
+    """Writes every observation to one array."""
+
+    stack_size = (100, 100)  # As in poker.
+
+    def observe(self):
+        obs, info = super().observe()
+        self.obs = getattr(self, "obs", obs)
+        self.obs[:] = obs
+        return self.obs, info
+
+
+class Endless(Counter):
+    def step(self, action):
+        return super().step(action)[0], 2, False, False, {}
+
+
+class TwoValues(Counter):
+    observation_space = spaces.Dict(
+        seen=Counter.observation_space, value_obs=spaces.Dict(cards=spaces.Discrete(9))
+    )
+
+
 def vector(num_envs, mode, **kwargs):
     return SyncVectorEnv([lambda: Counter(**kwargs)] * num_envs, autoreset_mode=AutoresetMode[mode])
 
@@ -79,7 +102,7 @@ class Buttons(Counter):
 
 class Faulty(Counter):
     def __init__(self, fault):
-        super().__init__(masks=True)
+        super().__init__(masks=fault != "late_mask")
         self.fault = fault
 
     def step(self, action):
@@ -97,6 +120,12 @@ class Faulty(Counter):
                 reward = np.inf
             case "stuck":
                 info["action_mask"] = [0, 0, 0]
+            case "late_mask":
+                info = {"action_mask": [1, 0, 0]}
+            case "no_mask":
+                info = {}
+            case "type":
+                obs = obs + 1j
             case "slow":
                 time.sleep(0.7)
         return obs, reward, terminated, truncated, info

@@ -21,6 +21,7 @@ CATCH = (
 def test_dqn_learns_within_its_limiter_and_resumes_with_its_buffer(rollpack, run, device):
     common = (
         "cartpole-dqn",
+        "run.steps=3e5",
         "dqn.capacity=5e5",
         f"learner.device={device}",
         "--out",
@@ -36,7 +37,7 @@ def test_dqn_learns_within_its_limiter_and_resumes_with_its_buffer(rollpack, run
     assert len(np.unique(saved.sample(100).weights)) > 50, "priorities should have come back"
 
     unchanged = contents(run)
-    assert "dqn.n_step was 5" in rollpack("train", *common, "dqn.n_step=2", status=2)
+    assert "dqn.n_step was 10" in rollpack("train", *common, "dqn.n_step=2", status=2)
     assert contents(run) == unchanged
     rollpack("train", *common, f"run.steps={before['steps'] + 20000}", "actors.envs=2048")
     after = summary(run)
@@ -96,7 +97,7 @@ def test_regret_keeps_its_lag_low_with_many_environments(rollpack, run):
 
 def test_a_run_too_short_to_train_says_so(rollpack):
     assert "nothing was trained" in rollpack(
-        "train", "cartpole-dqn", "run.steps=1", "dqn.min_size=3e5"
+        "train", "cartpole-dqn", "run.steps=1", "dqn.min_size=4e4"
     )
 
 

@@ -1,13 +1,15 @@
 """rollpack.Client, against a Server and against `rollpack serve`."""
 
+import os
 import signal
 import sys
+import threading
 
 import numpy as np
 import pytest
 import rollpack as rp
 import torch
-from conftest import contents, output_of, wait_until
+from conftest import contents, output_of, usage, wait_until
 
 ANYWHERE = "tcp://127.0.0.1:0"
 
@@ -138,13 +140,82 @@ def test_rows_of_a_program_that_ends_without_a_flush_arrive():
         assert len(buffer) == 30
 
 
-def test_a_learner_answers_queries_but_shares_no_buffer(rollpack, run):
-    _, address = rollpack.start_listening("learner", "cartpole", out=run)
+def test_a_loop_that_ends_takes_no_rows_from_a_queue():
+    buffer = rp.ReplayBuffer(99, sampler=rp.Fifo())
+    with rp.Server(ANYWHERE, buffer) as server, rp.Client(server.address) as client:
+        with pytest.raises(TimeoutError):
+            next(client.batches(4, timeout=0.1))
+        buffer.add({"n": np.arange(40)})
+        assert next(client.batches(4))["n"].tolist() == [0, 1, 2, 3]
+        assert client.stats()["size"] == 36
+
+
+def test_batches_that_were_fetched_for_an_earlier_beta_do_not_pile_up():
+    buffer = rp.ReplayBuffer(9, sampler=rp.Prioritized())
+    buffer.add({"x": np.zeros((1, 2**20), np.uint8)})
+    with rp.Server(ANYWHERE, buffer) as server, rp.Client(server.address) as client:
+        before = usage(os.getpid())[0]
+        for beta in np.linspace(0, 1, 200):
+            next(client.batches(1, beta=beta))
+        assert usage(os.getpid())[0] - before < 100  # They would take 400 MB.
+        with pytest.raises(ValueError, match="beta"):
+            client.sample(1, beta=np.nan)
+
+
+def test_a_queue_too_small_for_an_add_and_a_batch_says_so():
+    with (
+        rp.Server(ANYWHERE, rp.ReplayBuffer(8, sampler=rp.Fifo())) as server,
+        rp.Client(server.address) as client,
+    ):
+        for _ in range(2):
+            client.add({"n": np.arange(6)})
+        with pytest.raises(ValueError, match="raise the capacity"):
+            client.sample(8, timeout=10)
+
+
+def test_a_writer_and_a_learner_share_a_client_under_a_limiter():
+    buffer = rp.ReplayBuffer(999, sampler=rp.Prioritized(), limiter=rp.RateLimit(4, 1, 20))
+    with rp.Server(ANYWHERE, buffer) as server, rp.Client(server.address) as client:
+        writer = threading.Thread(target=lambda: [client.add({"n": [n]}) for n in range(100)])
+        writer.start()
+        wait_until(lambda: server.stats()["queues"]["writes"] == 32)
+        for _ in range(100):
+            client.update_priorities(client.sample(4, timeout=10).ids, 2.0)
+        writer.join()
+        client.flush(10)
+        assert len(buffer) == 100
+
+
+def test_a_child_of_fork_is_told_to_make_its_own_client_and_can(rollpack, run):
+    _, address = rollpack.start_listening("serve", "buffer", out=run)
+    program = f"""if True:
+        import os, rollpack
+        client = rollpack.Client({address!r})
+        client.add({{"n": [1]}})
+        if os.fork():
+            os.wait()
+            print(client.stats()["added"])
+        else:
+            try:
+                client.add({{"n": [2]}})
+            except RuntimeError as error:
+                print(error)
+            client = rollpack.Client({address!r})
+            client.add({{"n": [3]}})
+    """
+    said = output_of("timeout", "60", sys.executable, "-c", program).splitlines()
+    assert said == ["a Client cannot cross a fork; make one in each process", "2"]
+
+
+def test_a_learner_answers_queries_once_an_actor_has_come_but_shares_no_buffer(rollpack, run):
+    _, address = rollpack.start_listening("learner", "kuhn", "run.steps=1e12", out=run)
+    request = {"obs": np.zeros((3, 11)), "value_obs": np.zeros((3, 14))}
+    request |= {"action_mask": [[0, 1]] * 3, "player": [0] * 3}
     with rp.Client(address) as client:
-        assert (
-            client.query({"obs": np.zeros((3, 4))}, actions=2)["action_probs"].tolist()
-            == [[0.5] * 2] * 3
-        )
+        with pytest.raises(TimeoutError, match="first actor decides"):
+            client.query(request, timeout=0.5)
+        rollpack.start("actor", "--connect", address)
+        assert client.query(request)["action_probs"].tolist() == [[0, 1]] * 3
         with pytest.raises(ConnectionRefusedError, match="shares no buffer"):
             client.sample(1)
 

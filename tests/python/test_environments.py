@@ -1,6 +1,7 @@
 """Python environments, by the rows that they leave in a buffer and by whole runs."""
 
 import contextlib
+import os
 import signal
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyspiel
 import pytest
 import rollpack as rp
 from conftest import summary, wait_until
+from rollpack._cli import actors
 
 
 def uniform(request):
@@ -34,6 +36,7 @@ def rollouts(rollpack, name, kwargs, length=12, count=16, **options):
     ("factory", "kwargs"),
     [
         ("Counter", {"masks": True}),
+        ("InPlace", {"masks": True}),
         ("vector", {"mode": "NEXT_STEP", "masks": True}),
         ("vector", {"mode": "SAME_STEP", "masks": True}),
         ("vector", {"mode": "DISABLED", "masks": True}),
@@ -192,12 +195,66 @@ def test_an_exception_shows_its_traceback_once_and_its_loop_ends_the_run(rollpac
         ("no_number", 'field "obs": holds NaN'),
         ("reward", 'field "reward": holds NaN or infinity'),
         ("stuck", 'field "action_mask": environment 0 has no legal action'),
+        ("late_mask", 'field "action_mask": must be in the info of both reset and step'),
+        ("no_mask", 'field "action_mask": must be in the info of both reset and step'),
+        ("type", 'field "obs": got complex128'),
         ("aborts", f"ended by signal {signal.SIGABRT.value}"),
     ],
 )
 def test_a_wrong_value_is_named_with_its_field(rollpack, run, fault, said):
     (line,) = fail(rollpack, run, fault)[1].splitlines()
     assert said in line
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("py:probe_envs:TwoValues", "'value_obs' is Dict, but must be one array"),
+        ("gym:ALE/Pong", "needs its version"),
+    ],
+)
+def test_an_environment_that_would_be_misread_is_refused(rollpack, name, said):
+    assert said in rollpack("train", "cartpole", f"env.name={name}", status=2)
+
+
+def test_n_step_returns_are_refused_in_a_game_for_two(rollpack):
+    buffer = rp.ReplayBuffer(999, window=rp.NStep(3))
+    with rp.Server("tcp://127.0.0.1:0", buffer, uniform, {"env.name": "leduc"}) as server:
+        rollpack.start("actor", "--connect", server.address)
+        with pytest.raises(ValueError, match="rewards of both players"):
+            buffer.sample(1, timeout=60)
+
+
+@pytest.mark.parametrize("kind", [StopIteration, rp.ClosedError])
+def test_no_error_of_a_policy_passes_for_the_end_of_the_batches(rollpack, kind):
+    def policy(_):
+        raise kind
+
+    buffer = rp.ReplayBuffer(999)
+    with rp.Server("tcp://127.0.0.1:0", buffer, policy, {"env.name": "cartpole"}) as server:
+        rollpack.start("actor", "--connect", server.address)
+        with pytest.raises(RuntimeError, match=f"the policy raised {kind.__name__}"):
+            next(buffer.batches(1, timeout=60))
+
+
+def test_an_evaluation_cuts_episodes_that_never_end(rollpack, run):
+    env = ("env.name=py:probe_envs:Endless", "actors.envs=4", "run.steps=1")
+    said = rollpack("train", "cartpole", *env, "eval.episodes=5", "eval.max_steps=30", "--out", run)
+    assert "return 60.0 over 5 episodes (5 cut at eval.max_steps)" in said
+    assert "return 14.0" in rollpack("eval", run, env[0], "eval.max_steps=7")
+
+
+def test_a_crash_loop_is_one_however_slowly_it_turns(monkeypatch):
+    monkeypatch.setattr(actors, "_CRASH_SECONDS", -1)
+    with actors.Actors(1, ["tcp://127.0.0.1:1", "secure", "60"]) as group:
+
+        def crash():
+            if (actor := group._actors[0]).restart_at is None:
+                os.kill(actor.process.pid, signal.SIGABRT)
+            group.tend(print, progress=0)
+
+        with pytest.raises(actors.CommandError, match="failed 4 times in a row"):
+            wait_until(crash, seconds=20)
 
 
 def test_vector_environments_that_do_not_fill_a_group_say_what_to_change(rollpack, run):

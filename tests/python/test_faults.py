@@ -1,16 +1,30 @@
 """Kills, freezes, a full disk, a cut link and a crowd. With --long, at full size."""
 
 import contextlib
+import json
 import os
 import random
+import re
 import signal
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 import rollpack as rp
-from conftest import ROLLPACK, alone, children, metrics, output_of, summary, usage, wait_until
+import safetensors
+from conftest import (
+    ROLLPACK,
+    alone,
+    children,
+    metrics,
+    output_of,
+    state,
+    summary,
+    usage,
+    wait_until,
+)
 
 
 def await_progress(run):
@@ -86,43 +100,43 @@ def test_random_kills_and_freezes_of_actors(rollpack, run, long):
     np.testing.assert_array_equal(batch["reward"], (next_t - t) * (next_t + t + 1) / 2)
 
 
-def test_a_learner_killed_at_any_moment_resumes(rollpack, run, long):
-    chance, steps, caught_writing = random.Random(0), 0, 0
-    wide = (
-        "model.hidden=[512, 512]",
-        "actors.envs=8",
-        "learner.epochs=1",
-        "run.checkpoint_seconds=0.01",
-    )
+@pytest.mark.parametrize("preset", ["cartpole", "cartpole-dqn"])
+def test_a_learner_killed_at_any_moment_resumes(rollpack, run, long, preset):
+    chance, saved_steps, caught_writing = random.Random(0), 0, set()
+    wide = ("model.hidden=[512, 512]", "actors.envs=8", "run.checkpoint_seconds=0.01")
+    own = ("learner.epochs=1",) if preset == "cartpole" else ("dqn.min_size=300",)
+    train = ("train", preset, *wide, *own, "--out", run, "--resume")
+    # Every other kill comes while this is being written.
+    partial = "checkpoints/" + ("batch*.partial" if preset == "cartpole" else "buffer*.partial")
+
+    def starts():
+        log = run / "logs/learner.log"
+        return re.findall(r"from step (\d+)", log.read_text()) if log.exists() else []
+
     for turn in range(50 if long else 4):
-        launcher = rollpack.start(
-            "train", "cartpole", "run.steps=1e12", *wide, "--out", run, "--resume"
-        )
+        earlier = len(starts())
+        launcher = rollpack.start(*train, "run.steps=1e12")
         (learner,) = wait_until(lambda launcher=launcher: children(launcher).get("learner"))
         time.sleep(chance.uniform(0, 2.5))
-        if turn % 2:
-            earlier = set(run.glob("checkpoints/*.partial"))
-            wait_until(lambda earlier=earlier: set(run.glob("checkpoints/*.partial")) - earlier)
+        while turn % 2:
+            left = set(run.glob(partial)) - caught_writing
+            os.kill(learner, signal.SIGSTOP)
+            wait_until(lambda learner=learner: state(learner) == "T")
+            if left := left & set(run.glob(partial)):
+                caught_writing.update(left)
+                break
+            os.kill(learner, signal.SIGCONT)
+            wait_until(lambda: set(run.glob(partial)) - caught_writing, pause=0.0002)
         os.kill(learner, signal.SIGKILL)
         assert "the learner was ended by signal 9" in rollpack.finish(launcher, status=1)
-        caught_writing += any(run.glob("**/*.partial"))
-        newest = max(
-            (int(path.stem[6:]) for path in run.glob("checkpoints/*.safetensors")), default=0
-        )
-        assert newest >= steps
-        steps = newest
-    print(f"{caught_writing} kills left a checkpoint half written")
-    rollpack(
-        "train",
-        "cartpole",
-        f"run.steps={256 * (steps + 2)}",
-        *wide,
-        "eval.episodes=1",
-        "--out",
-        run,
-        "--resume",
-    )
-    assert summary(run)["batches"] >= steps + 2
+        assert starts()[earlier:] in ([], [str(saved_steps)])
+        checkpoints = run.glob("checkpoints/*.safetensors")
+        if newest := max(checkpoints, key=lambda path: int(path.stem[6:]), default=None):
+            with safetensors.safe_open(newest, "numpy") as file:
+                saved_steps = json.loads(file.metadata()["progress"])["ledger"]["trained"]
+    rollpack(*train, f"run.steps={saved_steps + 1000}", "eval.episodes=1")
+    assert int(starts()[-1]) == saved_steps > 0
+    assert summary(run)["steps"] >= saved_steps + 1000
     assert not list(run.glob("**/*.partial"))
     assert all("steps" in line for line in metrics(run))
 
@@ -152,7 +166,8 @@ def test_a_cut_link_loses_no_row_and_stores_none_twice(rollpack, tmp_path, long)
     cuts = 12 if long else 2
     said = output_of(*alone("net"), sys.executable, script, str(cuts), cwd=tmp_path)
     print(said)
-    sent = int(said.split()[0])
+    sent, timeouts = map(int, re.findall(r"\d+", said))
+    assert timeouts > 0
     buffer = rp.ReplayBuffer.load(tmp_path / "saved/buffer.rpb")
     assert buffer.stats()["added"] == sent
     np.testing.assert_array_equal(buffer.sample(sent, timeout=0)["n"], np.arange(sent))

@@ -137,10 +137,13 @@ def test_a_job_that_must_stop_checkpoints_requeues_and_resumes(slurm, run, cause
         "run.seconds=50",
         "run.checkpoint_seconds=1000",
         "eval.episodes=1",
+        "--time=10",
     )
     wait_until(lambda: any(line["steps"] for line in metrics(run)))
     if cause == "time limit":
-        slurm("scancel", "--batch", "--signal=USR1", f"{job}+0")
+        slurm("scontrol", "update", f"JobId={job}", "TimeLimit=1")
+        wait_until(lambda: "Restarts=1" in slurm("scontrol", "show", "job", job), pause=0.5)
+        slurm("scontrol", "update", f"JobId={job}", "TimeLimit=10")
     else:
         slurm(
             "sbatch",
@@ -159,6 +162,13 @@ def test_a_job_that_must_stop_checkpoints_requeues_and_resumes(slurm, run, cause
     ]
     assert starts[0] == 0
     assert starts[1] > 0
+
+
+def test_a_submission_that_slurm_refuses_can_be_corrected(slurm, run):
+    with pytest.raises(AssertionError, match="partition"):
+        submit(slurm, run, "--partition=absent")
+    ended(slurm, submit(slurm, run, "run.steps=1", "eval.episodes=1"))
+    assert summary(run)["status"] == "finished"
 
 
 def test_a_cancelled_job_checkpoints_and_stays_cancelled(slurm, run):

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import shutil
+import signal
 import subprocess
 import tomllib
 from pathlib import Path
@@ -51,7 +52,7 @@ def test_steps_that_lag_too_far_are_dropped_and_counted(rollpack, run):
         "actor", "--connect", (run / "address").read_text().strip(), "--count=8"
     )
     wait_until(lambda: any(line["ledger"]["dropped"]["lag"] for line in metrics(run)))
-    learner.terminate()
+    learner.send_signal(signal.SIGINT)
     rollpack.finish(learner)
     rollpack.finish(actors)
     assert summary(run)["steps"] > 0

@@ -167,8 +167,8 @@ TEST(Codec, RefusesWhatTheVerifierPasses) {
 }
 
 TEST(Codec, APeersTextCannotCarryControlCharacters) {
-  const Bytes frame = Encode(Refusal{.text = "a\n\x1b[2J"});
-  EXPECT_EQ(std::get<Refusal>(Must(Decoder().Decode(frame))).text, R"(a\x0a\x1b[2J)");
+  const Bytes frame = Encode(Refusal{.text = "a\n\x1b[2J\u009bé"});
+  EXPECT_EQ(std::get<Refusal>(Must(Decoder().Decode(frame))).text, R"(a\x0a\x1b[2J\x9bé)");
 }
 
 // Encoding a result reads all its arrays, so the sanitizers see any that reach outside the frame.

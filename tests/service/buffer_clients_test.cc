@@ -79,6 +79,19 @@ TEST_F(BufferClientsTest, AnInsertThatComesAgainIsStoredOnceAlsoAfterARestore) {
   EXPECT_THAT(Drain(), ElementsAre(10, 20, 11, 40));
 }
 
+TEST_F(BufferClientsTest, WritesThatComeAgainTakeNoCredits) {
+  ServeQueue(99);
+  auto client = JoinAs(1);
+  for (int64_t i = 1; i <= kMaxWritesInFlight; ++i) Store(*client, i, i);
+  client = JoinAs(1);
+  server_->SetPaused(true);
+  for (int64_t i = 1; i <= 2 * kMaxWritesInFlight; ++i) Send(*client, i, i);
+  ASSERT_TRUE(Eventually([&] { return server_->stats().writes == kMaxWritesInFlight; }));
+  server_->SetPaused(false);
+  EXPECT_EQ(Must(client->Receive<Ack>()).sequence, 2 * kMaxWritesInFlight);
+  EXPECT_EQ(buffer_->stats().added, 2 * kMaxWritesInFlight);
+}
+
 TEST_F(BufferClientsTest, AClientThatSaidGoodbyeLeavesNoReceipt) {
   ServeQueue(9);
   const auto client = JoinAs(1);

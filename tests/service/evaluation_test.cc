@@ -59,6 +59,18 @@ TEST_F(ServerTest, AnEvaluationWhoseActorLeavesGoesToAnother) {
   EXPECT_THAT(AwaitReport().returns, ElementsAre(5));
 }
 
+TEST_F(ServerTest, AnEvaluationThatAHungActorNeverBeginsGoesToAnother) {
+  Start({.peer_timeout = std::chrono::milliseconds(800)});
+  const auto hung = Join();
+  server_->Evaluate(1);
+  Must(hung->Receive<Evaluate>());
+  const auto other = Join();
+  const auto evaluator = Join({Must(other->Receive<Evaluate>()).number});
+  EXPECT_TRUE(absl::IsDeadlineExceeded(hung->ReceiveAny(std::chrono::seconds(1)).status()));
+  evaluator->Send(Report{{5}, {1}});
+  EXPECT_THAT(AwaitReport().returns, ElementsAre(5));
+}
+
 TEST_F(ServerTest, OnlyTheLatestEvaluationsReportIsHeard) {
   Start({});
   const auto actor = Join();

@@ -18,7 +18,7 @@ FOR_EVER = "1e9"  # Seconds that a launcher's own actors wait for its learner.
 
 _NO_LEARNER = 3  # As in actors/program.h.
 _FROM_OUTSIDE = {-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP, -signal.SIGUSR1}
-_MOST_CRASHES, _CRASH_SECONDS = 4, 30  # In a row, each so soon after its start.
+_MOST_CRASHES, _CRASH_SECONDS = 4, 30  # In a row, each so soon after its start or with no progress.
 _MOST_KILLS, _KILL_SECONDS = 8, 2  # In a row, with no progress in between.
 _FIRST_DELAY = 0.1  # It doubles with each of those.
 _LOG_TAIL = 1 << 20
@@ -64,12 +64,15 @@ class _Actor:
         status, lived = self.process.returncode, time.monotonic() - self._started
         if status in (programs.WRONG_USAGE, _NO_LEARNER):
             raise error
+        stalled = progress is not None and progress == self._progress
+        self._progress = progress
         if status in _FROM_OUTSIDE:
-            went_on = lived > _KILL_SECONDS if progress is None else progress != self._progress
+            went_on = lived > _KILL_SECONDS if progress is None else not stalled
             self._kills = strikes = 1 if went_on else self._kills + 1
-            self._progress, most = progress, _MOST_KILLS
+            most = _MOST_KILLS
         else:
-            self._crashes = strikes = 1 if lived > _CRASH_SECONDS else self._crashes + 1
+            went_on = lived > _CRASH_SECONDS and not stalled
+            self._crashes = strikes = 1 if went_on else self._crashes + 1
             most = _MOST_CRASHES
         if strikes >= most:
             message = f"{self.name} failed {strikes} times in a row: {error}"
@@ -84,6 +87,7 @@ class Actors:
 
     def __init__(self, count: int, arguments: list[str], logs: Path | None = None) -> None:
         self._actors = [_Actor(number, arguments, logs) for number in range(count)]
+        self._is_over = False  # One has been told that the run is.
 
     def __len__(self) -> int:
         return len(self._actors)
@@ -100,7 +104,9 @@ class Actors:
                     actor.start()
             elif actor.has_ended():
                 self._actors.remove(actor)
-                if (error := actor.end()) is None:
+                error = actor.end()
+                self._is_over |= error is None
+                if error is None or (self._is_over and actor.process.returncode == _NO_LEARNER):
                     continue
                 if tell is None:
                     raise error

@@ -12,7 +12,7 @@ from rollpack._cli.programs import CommandError
 from rollpack._cli.signals import POLL_SECONDS, StopRequest
 from rollpack._runs import policy_file
 
-_KEYS = ("eval.episodes", "eval.device", "run.seed", "actors.envs", "env.")
+_KEYS = ("eval.episodes", "eval.max_steps", "eval.device", "run.seed", "actors.envs", "env.")
 
 
 def evaluate(run: str, overrides: list[str]) -> Any:

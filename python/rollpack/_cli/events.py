@@ -18,6 +18,7 @@ _NAMES = {
     "clip_fraction": "losses/clipfrac",
     "eval_return": "eval/episodic_return",
     "eval_length": "eval/episodic_length",
+    "eval_cut": "eval/episodes_cut",
     "exploitability": "eval/exploitability",
 } | {
     name: f"losses/{name}"

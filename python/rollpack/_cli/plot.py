@@ -80,7 +80,7 @@ def plot_runs(runs: list[Path], out: Path) -> None:
     speed.yaxis.set_major_formatter(EngFormatter(sep=""))
     for axes in (by_steps, by_time, speed):
         axes.grid(alpha=0.3)
-        axes.set_xlim(left=0)
+        axes.set_xlim(0, 1.05 * axes.dataLim.x1 if axes.dataLim.x1 > 0 else 1)
 
     names = [run.resolve().name for run in runs]
     labels = names if len(set(names)) == len(names) else list(map(str, runs))

@@ -29,7 +29,8 @@ def describe_score(figures: Metrics) -> str:
         return f"exploitability {figures['exploitability']:.4f}"
     if figures.get("eval_return") is None:
         return ""
-    return f"return {figures['eval_return']:.1f} over {figures['eval_episodes']} episodes"
+    cut = f" ({figures['eval_cut']} cut at eval.max_steps)" if figures["eval_cut"] else ""
+    return f"return {figures['eval_return']:.1f} over {figures['eval_episodes']} episodes{cut}"
 
 
 def describe(metrics: Metrics) -> str:

@@ -74,7 +74,8 @@ def find(name: str, kwargs_toml: str, is_own_choice: bool, flat: bool) -> Source
             game = name.removeprefix("spiel:")
             source = _adapter("spiel", "pyspiel", "spiel").spiel_source(game, kwargs)
         case ["gym", *modules, gym_id] if len(modules) < 2:
-            if gym_id.startswith("ALE/") and "vectorization_mode" not in kwargs:
+            mode = kwargs.get("vectorization_mode", "vector_entry_point")
+            if gym_id.startswith("ALE/") and mode == "vector_entry_point":
                 _adapter("gym", "gymnasium", "atari")
                 source = _adapter("atari", "ale_py", "atari").atari_source(gym_id, kwargs, flat)
             else:

@@ -1,6 +1,8 @@
 """Gymnasium environments, single or vector, in any autoreset mode."""
 
 import contextlib
+import copy
+import functools
 import importlib
 import math
 from collections.abc import Callable
@@ -20,8 +22,13 @@ from rollpack._envs.spaces import MASK, Spaces, parts_of, read
 Factory = Callable[[int], Any]
 
 
+@functools.cache
+def _may_cast(given: np.dtype[Any], wanted: str) -> bool:
+    return np.can_cast(given, wanted, "same_kind")
+
+
 class _Checked(gymnasium.Wrapper):
-    """Names a wrong shape before a vector environment trips on it. Drops all info but the mask."""
+    """Names a wrong array before a vector environment trips on it. Drops all info but the mask."""
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
@@ -30,8 +37,13 @@ class _Checked(gymnasium.Wrapper):
 
     def _check(self, obs: Any, info: dict[str, Any]) -> dict[str, Any]:
         for part in self._parts:
+            value = obs
             if type(obs) is not np.ndarray or part.path or obs.shape != part.shape:
-                read(part._replace(choices=0), lambda own: own.of(obs), ())
+                value = read(part._replace(choices=0), lambda own: own.of(obs), ())
+            if part.dtype != "bool" and not _may_cast(value.dtype, part.dtype):
+                raise MisbehavedError(
+                    f'field "{part.name}": got {value.dtype}, but its space has {part.dtype}'
+                )
         if info.get(MASK) is None or self._mask.shape == (0,):
             return {}
         return {MASK: read(self._mask, lambda _: info[MASK], ())}
@@ -44,7 +56,10 @@ class _Checked(gymnasium.Wrapper):
         obs, reward, terminated, truncated, info = self.env.step(action)
         if not isinstance(reward, float | int):
             reward = _each("reward", reward, 1, np.float64)[0]
-        return obs, reward, terminated, truncated, self._check(obs, info)
+        info = self._check(obs, info)
+        if terminated or truncated:  # The reset that follows may write to the same arrays.
+            obs, info = copy.deepcopy((obs, info))
+        return obs, reward, terminated, truncated, info
 
 
 def _each(name: str, values: Any, count: int, dtype: type) -> Array:
@@ -68,10 +83,12 @@ def _vector(factory: Factory, count: int) -> Any:
 
 def _frames_stacked(env: Any) -> int:
     """By a FrameStackObservation wrapper, if there is one."""
-    try:
-        return int(env.unwrapped.envs[0].get_wrapper_attr("stack_size"))
-    except AttributeError:
-        return 0
+    inner = getattr(env.unwrapped, "envs", [None])[0]
+    while isinstance(inner, gymnasium.Wrapper):
+        if isinstance(inner, gymnasium.wrappers.FrameStackObservation):
+            return int(inner.stack_size)
+        inner = inner.env
+    return 0
 
 
 class GymGroup:
@@ -109,8 +126,9 @@ class GymGroup:
         rewards = _each("reward", rewards, self.size, np.float32)
         terminated = _each("terminated", terminated, self.size, bool)
         truncated = _each("truncated", truncated, self.size, bool)
-        rows, finals, idle = self._pack(obs, self.info), None, None
         ended = terminated | truncated
+        self._spaces.expect_mask(MASK in self.info, can_lack=bool(ended.all()))
+        rows, finals, idle = self._pack(obs, self.info), None, None
         if self._mode == AutoresetMode.NEXT_STEP:
             idle, self._ended = self._ended, ended
         if ended.any() and self._mode == AutoresetMode.SAME_STEP:
@@ -155,6 +173,10 @@ def registered(gym_id: str, kwargs: dict[str, Any]) -> Factory:
         except TypeError as error:
             if "keyword argument" not in str(error):
                 raise
+            if spec is None:
+                raise UnusableError(
+                    f"env.name: {gym_id!r} needs its version, such as -v5"
+                ) from None
             raise UnusableError(f"env.kwargs: {error}") from None
 
     return make

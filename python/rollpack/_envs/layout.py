@@ -28,7 +28,7 @@ class Part(NamedTuple):
     @property
     def name(self) -> str:
         """Of its field, if the observation is not flattened."""
-        return self.path[0] if self.path in _OWN_NAMES else ".".join(("obs", *self.path))
+        return self.path[0] if self.path in OWN_NAMES else ".".join(("obs", *self.path))
 
     @property
     def width(self) -> int:
@@ -36,7 +36,7 @@ class Part(NamedTuple):
         return self.choices or math.prod(self.shape)
 
 
-_OWN_NAMES = (("action_mask",), ("value_obs",))
+OWN_NAMES = (("action_mask",), ("value_obs",))
 
 
 def stays_as_it_is(parts: Sequence[Part]) -> bool:

@@ -18,6 +18,8 @@ MASK = "action_mask"
 
 def parts_of(space: Any, path: tuple[str, ...] = ()) -> Iterator[Part]:
     """Refuses by name what is not a Box, a Discrete or a Dict of those."""
+    if path in layout.OWN_NAMES and isinstance(space, spaces.Dict):
+        raise UnusableError(f"the observation space at {path[0]!r} is Dict, but must be one array")
     if (
         isinstance(space, spaces.Dict)
         and len(space)
@@ -67,7 +69,8 @@ class Spaces:
         parts = list(parts_of(observation))
         has_mask = any(part.name == MASK for part in parts)
         self._mask = Part((MASK,), (count,), "bool")
-        self._mask_in_info = mask_in_info and not has_mask and not low
+        self._reads_info = not has_mask and not low
+        self._mask_in_info = mask_in_info and self._reads_info
         own = [part for part in parts if part.name.startswith("obs")]
         if not own:
             raise UnusableError("the observation has nothing for the policy to read")
@@ -105,6 +108,11 @@ class Spaces:
             return np.frombuffer(raw, np.int64) + int(space.start)
         values = np.frombuffer(raw, np.float32).reshape(-1, *space.shape).astype(space.dtype)
         return values.clip(space.low, space.high)  # float32 may have rounded a bound outwards.
+
+    def expect_mask(self, is_there: bool, can_lack: bool) -> None:
+        """A step's info must have a mask if the first info had one, and only then."""
+        if self._reads_info and is_there != self._mask_in_info and (is_there or not can_lack):
+            raise MisbehavedError(f'field "{MASK}": must be in the info of both reset and step')
 
     def pack(self, get: Callable[[Part], Any], count: int, masks: Any) -> Array:
         """`count` rows of what `get` gives for each part. `masks` are the info's, or None."""

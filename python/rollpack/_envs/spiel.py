@@ -84,13 +84,16 @@ def spiel_source(name: str, parameters: dict[str, Any]) -> Source:
         )
     try:
         game = pyspiel.load_game(name, parameters) if parameters else pyspiel.load_game(name)
-    except (pyspiel.SpielError, TypeError) as error:
+    except (pyspiel.SpielError, IndexError, TypeError) as error:
         raise UnusableError(f"env.kwargs: {error}") from None
     if why := _why_not(game):
         raise UnusableError(f"env.name: {name} {why}")
     kind = game.get_type()
     remembers = kind.provides_information_state_tensor
-    size = game.information_state_tensor_size() if remembers else game.observation_tensor_size()
+    try:
+        size = game.information_state_tensor_size() if remembers else game.observation_tensor_size()
+    except pyspiel.SpielError as error:
+        raise UnusableError(f"env.name: {name} gives no tensors: {error}") from None
     fields = {"obs": Field(size)}
     if game.num_players() == 2 and kind.information == _Type.Information.IMPERFECT_INFORMATION:
         fields["value_obs"] = Field(2 * size)
