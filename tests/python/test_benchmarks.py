@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from rollpack._bench.pipeline import steady_figures
 from rollpack._bench.verdict import verdict
 
 
@@ -90,3 +91,49 @@ def test_the_service_benchmark_times_both_ways_beside_bare_zeromq(rollpack, tmp_
     results = json.loads((tmp_path / "out.json").read_text())["results"]
     assert [result["call"] for result in results] == ["insert", "sample"] * 3
     assert all(min(result["mb_per_s"].values()) > 0 for result in results)
+
+
+def test_the_pipeline_benchmark_trains_on_native_and_padded_rows(rollpack, tmp_path, device):
+    output = rollpack(
+        *("bench", "pipeline", "--quick", "--device", device),
+        *("--envs", 64, "--floats", 9, "--json", "out.json"),
+    )
+    runs = json.loads((tmp_path / "out.json").read_text())["runs"]
+    assert [(run["env"], run["floats"]) for run in runs] == [("native", 4), ("Gymnasium", 9)]
+    for run in runs:
+        assert f"{run['steps_per_second']:,.0f}" in output
+        assert run["learner_us_per_step"] > 0
+        assert 0 < run["inference_p50_us"] <= run["inference_p99_us"]
+
+
+def test_the_pipelines_figures_leave_the_warm_up_out():
+    def line(seconds, steps, cpu_seconds, p50, episode_return):
+        return {
+            **{"seconds": seconds, "steps": steps, "cpu_seconds": cpu_seconds, "lag": p50 / 10},
+            "episode_return": episode_return,
+            "inference_us": {"p50": p50, "p99": 3 * p50},
+            "ledger": {"dropped": {"lag": steps // 100}},
+        }
+
+    lines = [(1, 0, 4, 900, None), (2, 100, 5, 800, 20), (3, 1100, 6, 10, 475), (6, 4100, 7, 30, 9)]
+    assert steady_figures([line(*each) for each in lines]) == {
+        "steps_per_second": 1000,
+        "learner_us_per_step": 500,
+        "inference_p50_us": 20,
+        "inference_p99_us": 60,
+        "lag": 2,
+        "dropped_for_lag": 41,
+        "seconds_to_target": 3,
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["--floats", "3"], "has 4"),
+        (["--sample-factory", "absent/python"], "not a program"),
+        (["--device", "gpu7"], "gpu7"),
+    ],
+)
+def test_a_wrong_argument_of_the_pipeline_benchmark_is_named(rollpack, arguments, said):
+    assert said in rollpack("bench", "pipeline", *arguments, status=2)

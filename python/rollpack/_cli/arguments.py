@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NoReturn
@@ -75,6 +76,12 @@ def path_of(text: str) -> Path:
     if not text:
         raise argparse.ArgumentTypeError("the path is empty")
     return Path(text).expanduser()
+
+
+def python(text: str) -> Path:
+    if (found := shutil.which(path_of(text))) is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a program, such as env/bin/python")
+    return Path(found).absolute()  # Its links stay, as they make it that of an environment.
 
 
 def new_file(text: str) -> Path:

@@ -1,8 +1,10 @@
 """`rollpack bench`."""
 
 import argparse
+import os
 
 from rollpack._bench.fields import SYNTAX, parse_fields
+from rollpack._bench.pipeline import Setup, bench_pipeline
 from rollpack._bench.replay import bench_replay
 from rollpack._bench.replay_to_device import bench_replay_to_device
 from rollpack._bench.service import bench_service
@@ -14,14 +16,14 @@ from rollpack._cli.arguments import (
     dispatch,
     new_file,
     number,
-    path_of,
     picture,
+    python,
     write_json,
 )
 
 
 def _parse_bench(parser: Parser, arguments: list[str]) -> argparse.Namespace:
-    parser.add_argument("--quick", action="store_true", help="tiny stores, to check that it runs")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
     parser.add_argument("--json", metavar="FILE", type=new_file, help="also write the figures here")
     return parser.parse_args(arguments)
 
@@ -70,13 +72,50 @@ def _bench_replay(parser: Parser, arguments: list[str]) -> None:
 def _bench_service(parser: Parser, arguments: list[str]) -> None:
     """Time a served buffer on loopback, beside bare ZeroMQ and Reverb."""
     parser.add_argument(
-        "--reverb", metavar="PYTHON", type=path_of, help="a Python that has dm-reverb"
+        "--reverb", metavar="PYTHON", type=python, help="a Python that has dm-reverb"
     )
     parsed = _parse_bench(parser, arguments)
     write_json(parsed.json, bench_service(parsed.reverb, parsed.quick))
 
 
+def _bench_pipeline(parser: Parser, arguments: list[str]) -> None:
+    """Time whole runs as they grow, and beside Sample Factory and Stable-Baselines3."""
+    actors = max(1, len(os.sched_getaffinity(0)) // 2)
+    parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
+    parser.add_argument(
+        "--seconds", type=number(3, 1e5), default=15, help="of each run (default: 15)"
+    )
+    parser.add_argument("--batch-size", type=count, default=2048, help="default: 2048")
+    for flag, sizes, meaning in [
+        ("--actors", [actors, 2 * actors, 10 * actors], "processes; the other runs use the first"),
+        ("--envs", [512, 32, 2048], "environments in an actor; the other runs use the first"),
+        ("--floats", [4, 64, 1024], "sizes of a padded observation, from 4"),
+    ]:
+        parser.add_argument(
+            flag, metavar="N", type=count, nargs="+", default=sizes, help=f"{meaning}: {sizes}"
+        )
+    for flag in ("--sample-factory", "--stable-baselines3"):
+        parser.add_argument(flag, metavar="PYTHON", type=python, help="a Python that has that peer")
+    parsed = _parse_bench(parser, arguments)
+    if min(parsed.floats) < 4:
+        parser.error("argument --floats: CartPole's observation has 4")
+    sweeps = [
+        sizes[: 1 if parsed.quick else None]
+        for sizes in (parsed.actors, parsed.envs, parsed.floats)
+    ]
+    seconds = 3 if parsed.quick else parsed.seconds
+    base = Setup(parsed.device, seconds, parsed.batch_size, parsed.actors[0], parsed.envs[0])
+    peers = {"Sample Factory": parsed.sample_factory, "Stable-Baselines3": parsed.stable_baselines3}
+    pythons = {peer: path for peer, path in peers.items() if path}
+    write_json(parsed.json, bench_pipeline(base, sweeps[0], sweeps[1], sweeps[2], pythons))
+
+
 def bench(parser: Parser, arguments: list[str]) -> None:
     """Measure this machine."""
-    commands = {"transfer": _bench_transfer, "replay": _bench_replay, "service": _bench_service}
+    commands = {
+        "transfer": _bench_transfer,
+        "replay": _bench_replay,
+        "service": _bench_service,
+        "pipeline": _bench_pipeline,
+    }
     dispatch(parser, arguments, commands)

@@ -1,0 +1,23 @@
+"""Gymnasium's vector CartPole with wider rows, for `rollpack bench pipeline`."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from rollpack._arrays import Array
+
+
+def make(num_envs: int, floats: int) -> Any:
+    """Zeros follow the four numbers of each observation."""
+
+    def pad(obs: Array) -> Array:
+        padded = np.zeros((num_envs, floats), np.float32)
+        padded[:, :4] = obs
+        return padded
+
+    return gymnasium.wrappers.vector.TransformObservation(
+        gymnasium.make_vec("CartPole-v1", num_envs),
+        pad,
+        single_observation_space=gymnasium.spaces.Box(-np.inf, np.inf, (floats,)),
+    )
