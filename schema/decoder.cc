@@ -148,8 +148,9 @@ absl::StatusOr<Message> Read(const wire::Description& in) {
                           in.is_queue()};
   if (in.stats() == nullptr) return description;
   for (const wire::Count* count : *in.stats()) {
-    if (count->name()->size() > Spec::kMaxNameBytes) return Invalid("a count's name is too long");
-    description.stats[TextOf(count->name())] = count->value();
+    const std::string name = TextOf(count->name());
+    if (name.size() > Spec::kMaxNameBytes) return Invalid("a count's name is too long");
+    description.stats[name] = count->value();
   }
   return description;
 }

@@ -78,7 +78,7 @@ def test_random_kills_and_freezes_of_actors(rollpack, run, long):
 
     growth = np.subtract(samples[1], samples[0])
     print("megabytes, threads and descriptors of the learner and the launcher:", samples)
-    assert (growth <= [15, 0, 0]).all(), samples
+    assert (growth <= [[15, 0, 1], [15, 0, 0]]).all(), samples  # 1 for an evaluation under way.
     buffer = rp.ReplayBuffer.load(run / "checkpoints/buffer.rpb")
     assert summary(run)["ledger"]["stored"] == buffer.stats()["added"] == len(buffer)
     # Every window is drawn many times. The buffer's limiter is passed by serving it without one.
@@ -174,7 +174,8 @@ def test_a_cut_link_loses_no_row_and_stores_none_twice(rollpack, tmp_path, long)
 
 
 def test_a_learner_slowed_a_hundred_times_holds_its_actors_back(rollpack, run, long):
-    launcher = rollpack.start_endless(run, "actors.count=3", "learner.epochs=400", "actors.envs=8")
+    sizes = ("actors.count=3", "actors.envs=8", "eval.episodes=0")
+    launcher = rollpack.start_endless(run, *sizes, "learner.epochs=400")
     pids = [pid for found in children(launcher).values() for pid in found]
     await_progress(run)
     before = np.array([usage(pid) for pid in pids])

@@ -39,8 +39,8 @@ PartitionName=usual Nodes=one,two Default=YES PriorityTier=1 GraceTime=10
 PartitionName=urgent Nodes=one,two PriorityTier=2
 """
 # Name lookups for addresses want an interface beside loopback.
-NETWORK = """ip link set lo up && ip link add a type veth peer name b &&
-    ip address add 10.0.0.1/24 dev a && ip link set a up && echo && exec cat"""
+NETWORK = """ip link set lo up && ip link add near type veth peer name far &&
+    ip address add 10.0.0.1/24 dev near && ip link set near up && echo && exec cat"""
 
 
 @pytest.fixture(scope="module")
