@@ -94,7 +94,7 @@ absl::Status RunActorLoop(const Endpoint& endpoint, const EnvFinder& find) {
     absl::StatusOr<PolicySession> session =
         PolicySession::Open(endpoint, Hello{}, evaluations.failed());
     if (was_stopped && absl::IsUnavailable(session.status())) return absl::OkStatus();
-    const absl::Status ended = session.ok() ? Play(*session, find, evaluations) : session.status();
+    absl::Status ended = session.ok() ? Play(*session, find, evaluations) : session.status();
     if (session.ok()) was_stopped = false;
     was_stopped = was_stopped || absl::IsOutOfRange(ended);
     RETURN_IF_ERROR(About("in an evaluation", evaluations.End()));

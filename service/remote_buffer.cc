@@ -125,7 +125,7 @@ absl::Status RemoteBuffer::AwaitRoom(Duration patience, absl::FunctionRef<bool()
   if (absl::Status heard = Until(Duration(0), [] { return false; });
       !absl::IsDeadlineExceeded(heard))
     return heard;
-  const absl::Status waited = Until(patience, has_room);
+  absl::Status waited = Until(patience, has_room);
   RETURN_IF_ERROR(
       About("this write was not sent, as an earlier one was refused", std::exchange(refusal_, {})));
   return waited;
@@ -187,7 +187,7 @@ absl::Status RemoteBuffer::UpdatePriorities(const Update& update, Duration patie
 }
 
 absl::Status RemoteBuffer::Flush(Duration patience) {
-  const absl::Status waited =
+  absl::Status waited =
       writes_.empty() ? absl::OkStatus() : Until(patience, [&] { return writes_.empty(); });
   RETURN_IF_ERROR(std::exchange(refusal_, {}));
   return waited;
