@@ -16,10 +16,13 @@ struct Parcel {
   Batch batch;
   Block on_host;
   std::shared_ptr<std::atomic<int64_t>> unsent_bytes;
+  // Stored last and loaded first, which shows TSan the hand-over to ZeroMQ's thread.
+  std::atomic<int64_t> bytes = 0;
 
   static void Free(void* /*data*/, void* hint) {
     const std::unique_ptr<Parcel> parcel(static_cast<Parcel*>(hint));
-    *parcel->unsent_bytes -= std::ssize(parcel->on_host.packed());
+    const int64_t sent = parcel->bytes;
+    *parcel->unsent_bytes -= sent;
   }
 };
 
@@ -167,8 +170,9 @@ bool BufferSessions::SendBatch(const Session& session, uint64_t number,
     return router_.Send(session.peer, Sampled{.number = number, .fault = block.status()});
   const std::span<std::byte> bytes = block->packed();
   *session.unsent_bytes += std::ssize(bytes);
-  zmq::message_t frame(bytes.data(), bytes.size(), Parcel::Free,
-                       new Parcel{*batch, *block, session.unsent_bytes});
+  auto* const parcel = new Parcel{*batch, *block, session.unsent_bytes};
+  parcel->bytes = std::ssize(bytes);
+  zmq::message_t frame(bytes.data(), bytes.size(), Parcel::Free, parcel);
   return router_.Send(session.peer, Sampled{number, block->spec(), block->rows()}, &frame);
 }
 
