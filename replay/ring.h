@@ -3,6 +3,7 @@
 #define ROLLPACK_REPLAY_RING_H_
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace rollpack {
@@ -55,6 +56,15 @@ class Ring {
     ++size_;
     Advance();
     return head_ - 1;
+  }
+
+  // For a queue with room. Claims neighbouring slots, from one to `most`. Returns the first id, and
+  // how many.
+  std::pair<int64_t, int64_t> ClaimRun(int64_t most) {
+    const int64_t first = Claim();
+    int64_t count = 1;
+    for (; count < most && head_slot_ != 0 && ids_[head_slot_] == kNoRow; ++count) Claim();
+    return {first, count};
   }
 
   // Not for a queue. Claims `count` slots that end by the last one, and returns how many were

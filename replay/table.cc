@@ -12,6 +12,8 @@
 namespace rollpack {
 namespace {
 
+constexpr int64_t kRun = 16;  // Few enough rows to stay in the cache from field to field.
+
 // From a list with an entry for each row, or one for all.
 template <typename T>
 T ForRow(std::span<const T> values, int64_t row) {
@@ -103,42 +105,71 @@ Table::Room Table::MakeRoom(int64_t rows, int64_t wanted) {
 }
 
 void Table::Add(const Rows& rows, const StoredColumns& stored, std::span<int64_t> ids) {
-  const bool stands_alone =
-      std::holds_alternative<std::monostate>(options_.window) && store_.layout().pools.empty();
-  if (stands_alone && queue_ == nullptr && prioritized_ == nullptr) {
+  window_.ForgetEmptyStreams();
+  if (queue_ != nullptr) {
+    for (int64_t row = 0; row < rows.count; row += kRun) Enqueue(rows, stored, row, ids);
+  } else if (RowsStandAlone() && prioritized_ == nullptr) {
     AddInBulk(rows.count, stored, ids);
-    return;
-  }
-  for (int64_t row = 0; row < rows.count; ++row) {
-    while (queue_ == nullptr && (ring_.room() == 0 || !store_.HasRoom())) {
-      const int64_t oldest = ring_.SlotOf(ring_.oldest());
-      sampler_->Withdraw(oldest);
-      Erase(oldest);
-      ++counts_.evicted;
-    }
-    const int64_t id = ring_.Claim();
-    const int64_t slot = ring_.SlotOf(id);
-    if (!ids.empty()) ids[row] = id;
-    store_.readers().Await(std::max(id - ring_.capacity(), newest_freed_));
-    store_.Write(slot, stored.columns(), row, 1);
-    if (!rows.priorities.empty()) {
-      prioritized_->SetPriority(slot, ForRow(rows.priorities, row));
-    } else if (prioritized_ != nullptr) {
-      prioritized_->SetDefaultPriority(slot);
-    }
-    if (queue_ != nullptr) holds_[slot] = {.covered = 0, .count = stands_alone ? 0U : 1U};
-    if (stands_alone) {
-      Complete({&id, 1});
-    } else {
-      Continue(rows, stored, row, id);
+  } else {
+    for (int64_t row = 0; row < rows.count; ++row) {
+      const int64_t id = AddOne(rows, stored, row);
+      if (!ids.empty()) ids[row] = id;
     }
   }
   counts_.added += rows.count;
   Recount();
 }
 
+int64_t Table::AddOne(const Rows& rows, const StoredColumns& stored, int64_t row) {
+  while (ring_.room() == 0 || !store_.HasRoom()) {
+    const int64_t oldest = ring_.SlotOf(ring_.oldest());
+    sampler_->Withdraw(oldest);
+    Erase(oldest);
+    ++counts_.evicted;
+  }
+  const int64_t id = ring_.Claim();
+  const int64_t slot = ring_.SlotOf(id);
+  store_.readers().Await(id - ring_.capacity());
+  store_.Write(slot, stored.columns(), row, 1);
+  if (!rows.priorities.empty()) {
+    prioritized_->SetPriority(slot, ForRow(rows.priorities, row));
+  } else if (prioritized_ != nullptr) {
+    prioritized_->SetDefaultPriority(slot);
+  }
+  if (RowsStandAlone()) {
+    Complete({&id, 1});
+  } else {
+    Continue(rows, stored, row, id, StreamOf(rows, row));
+  }
+  return id;
+}
+
+// Each stage goes over all the rows before the next begins, so that their cache misses overlap.
+void Table::Enqueue(const Rows& rows, const StoredColumns& stored, int64_t first,
+                    std::span<int64_t> ids) {
+  const int64_t count = std::min(kRun, rows.count - first);
+  const bool stand_alone = RowsStandAlone();
+  std::array<Window::Stream*, kRun> streams;
+  for (int64_t i = 0; i < count && !stand_alone; ++i) streams[i] = &StreamOf(rows, first + i);
+
+  for (int64_t i = 0; i < count;) {
+    const auto [id, run] = ring_.ClaimRun(count - i);
+    const int64_t slot = ring_.SlotOf(id);
+    store_.readers().Await(id + run - 1 - ring_.capacity());
+    store_.Write(slot, stored.columns(), first + i, run);
+    std::fill_n(&holds_[slot], run, Hold{.covered = 0, .count = stand_alone ? 0U : 1U});
+    if (!ids.empty()) std::iota(&ids[first + i], &ids[first + i] + run, id);
+    for (int64_t own = id; own < id + run; ++own, ++i) {
+      if (stand_alone) {
+        Complete({&own, 1});
+      } else {
+        Continue(rows, stored, first + i, own, *streams[i]);
+      }
+    }
+  }
+}
+
 void Table::AddInBulk(int64_t count, const StoredColumns& stored, std::span<int64_t> ids) {
-  constexpr int64_t kRun = 16;  // Few enough rows to stay in the cache from field to field.
   std::iota(ids.begin(), ids.end(), ring_.head());
   store_.readers().Await(ring_.head() + count - 1 - ring_.capacity());
   for (int64_t row = 0; row < count;) {
@@ -148,22 +179,34 @@ void Table::AddInBulk(int64_t count, const StoredColumns& stored, std::span<int6
     counts_.evicted += ring_.Overwrite(run);
     row += run;
   }
-  counts_.added += count;
   counts_.windows_completed += count;
-  Recount();
 }
 
-void Table::Continue(const Rows& rows, const StoredColumns& stored, int64_t row, int64_t id) {
-  Window::Stream& stream = window_.Open(rows.streams.empty() ? 0 : ForRow(rows.streams, row));
+bool Table::RowsStandAlone() const {
+  return std::holds_alternative<std::monostate>(options_.window) && store_.layout().pools.empty();
+}
+
+Window::Stream& Table::StreamOf(const Rows& rows, int64_t row) {
+  return window_.Open(rows.streams.empty() ? 0 : ForRow(rows.streams, row));
+}
+
+void Table::ShareFrames(const Rows& rows, const StoredColumns& stored, int64_t row, int64_t id,
+                        int64_t previous) {
   // With no streams named, a row may continue the one before, or its place in the last add.
   std::array<int64_t, 2> earlier{};
   size_t known = 0;
-  for (const int64_t other : {rows.streams.empty() ? id - rows.count : kNoRow, stream.last}) {
+  for (const int64_t other : {rows.streams.empty() ? id - rows.count : kNoRow, previous}) {
     if (ring_.Contains(other)) earlier[known++] = ring_.SlotOf(other);
   }
+  store_.readers().Await(newest_freed_);
   store_.WriteFrames(ring_.SlotOf(id), stored.columns(), row, {earlier.data(), known});
+}
+
+void Table::Continue(const Rows& rows, const StoredColumns& stored, int64_t row, int64_t id,
+                     Window::Stream& stream) {
+  if (!store_.layout().pools.empty()) ShareFrames(rows, stored, row, id, stream.last);
   window_.Append(
-      stream, id, assembler_.EndsEpisode(rows.columns, row),
+      stream, id, window_.shape().ends_with_episode && assembler_.EndsEpisode(rows.columns, row),
       [&](std::span<const int64_t> window) { Complete(window); },
       [&](int64_t passed) {
         if (queue_ != nullptr) Release(ring_.SlotOf(passed), counts_.skipped);

@@ -81,10 +81,20 @@ class Table {
 
   Table(const ReplayOptions& options, Assembler assembler, Store store);
   absl::Status CheckPriorities(std::span<const double> priorities) const;
-  // For rows of which no window, frame pool or sampler keeps any record.
+  // Whether no window or frame pool keeps any record of them.
+  bool RowsStandAlone() const;
+  Window::Stream& StreamOf(const Rows& rows, int64_t row);
+  // The three ways to add: a few rows to a queue, from `first` on; rows that stand alone and that
+  // the sampler keeps no record of; and any other row, whose id is returned.
+  void Enqueue(const Rows& rows, const StoredColumns& stored, int64_t first,
+               std::span<int64_t> ids);
   void AddInBulk(int64_t count, const StoredColumns& stored, std::span<int64_t> ids);
+  int64_t AddOne(const Rows& rows, const StoredColumns& stored, int64_t row);
   // Joins a new row to its stream: its shared frames, and its windows.
-  void Continue(const Rows& rows, const StoredColumns& stored, int64_t row, int64_t id);
+  void Continue(const Rows& rows, const StoredColumns& stored, int64_t row, int64_t id,
+                Window::Stream& stream);
+  void ShareFrames(const Rows& rows, const StoredColumns& stored, int64_t row, int64_t id,
+                   int64_t previous);
   void Complete(std::span<const int64_t> window);
   // `loss` is the count that rises if the row leaves without having been in a window.
   void Release(int64_t slot, int64_t& loss);

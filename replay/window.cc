@@ -21,25 +21,14 @@ Window::Window(const Ring& ring, WindowShape shape)
       shape_(shape),
       next_(shape.length > 1 ? ring.capacity() + 1 : 0, static_cast<int32_t>(padding())) {}
 
-Window::Stream& Window::Open(int64_t stream) {
-  // A caller may number every episode anew, so streams that have no rows left are forgotten.
+void Window::ForgetEmptyStreams() {
   constexpr int64_t kAlwaysKept = 1 << 16;
-  if (std::ssize(streams_) > 2 * ring_.size() + kAlwaysKept) {
-    std::erase_if(streams_, [&](const auto& entry) {
-      if (ring_.Contains(entry.second.last)) return false;
-      waiting_rows_ -= std::ssize(entry.second.waiting);
-      return true;
-    });
-  }
-  return streams_[stream];
-}
-
-void Window::Link(Stream& stream, int64_t id) {
-  const int64_t last = std::exchange(stream.last, id);
-  if (next_.empty()) return;
-  const auto slot = static_cast<int32_t>(ring_.SlotOf(id));
-  next_[slot] = static_cast<int32_t>(padding());
-  if (!stream.waiting.empty() && ring_.Contains(last)) next_[ring_.SlotOf(last)] = slot;
+  if (std::ssize(streams_) <= 2 * ring_.size() + kAlwaysKept) return;
+  std::erase_if(streams_, [&](const auto& entry) {
+    if (ring_.Contains(entry.second.last)) return false;
+    waiting_rows_ -= std::ssize(entry.second.waiting);
+    return true;
+  });
 }
 
 // All windows advance together, so that their cache misses overlap.

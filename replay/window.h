@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "replay/archive.h"
@@ -40,14 +41,21 @@ class Window {
   // Stands for a row that a short window lacks.
   int64_t padding() const { return ring_.capacity(); }
 
-  // Valid until the next Open or Close.
-  Stream& Open(int64_t stream);
+  // Valid until the next Close or ForgetEmptyStreams.
+  Stream& Open(int64_t number) {
+    Stream& stream = streams_[number];
+    __builtin_prefetch(stream.waiting.data() + stream.waiting.size(), /*for writing*/ 1);
+    return stream;
+  }
+  // A caller may number every episode anew, so once they are many, streams that have no rows left
+  // are forgotten.
+  void ForgetEmptyStreams();
 
   // Adds a row to its stream. Calls `complete(ids)` for each window that this completes, unless it
   // has lost rows to eviction, and then `pass(id)` for each row that no later window will include.
+  // `cut` says that the windows end with this row, as its episode does.
   template <typename Complete, typename Pass>
-  void Append(Stream& stream, int64_t id, bool episode_ends, Complete complete, Pass pass) {
-    const bool cut = episode_ends && shape_.ends_with_episode;
+  void Append(Stream& stream, int64_t id, bool cut, Complete complete, Pass pass) {
     Link(stream, id);
     std::vector<int64_t>& waiting = stream.waiting;
     if (stream.gap > 0) {
@@ -84,7 +92,13 @@ class Window {
   void Load(ArchiveReader& in);
 
  private:
-  void Link(Stream& stream, int64_t id);
+  void Link(Stream& stream, int64_t id) {
+    const int64_t last = std::exchange(stream.last, id);
+    if (next_.empty()) return;
+    const auto slot = static_cast<int32_t>(ring_.SlotOf(id));
+    next_[slot] = static_cast<int32_t>(padding());
+    if (!stream.waiting.empty() && ring_.Contains(last)) next_[ring_.SlotOf(last)] = slot;
+  }
 
   const Ring& ring_;
   WindowShape shape_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <functional>
+#include <numeric>
 #include <span>
 #include <tuple>
 #include <utility>
@@ -34,7 +36,7 @@ bool AllFinite(std::span<const uint8_t> bytes, Bits exponent) {
 bool AllValid(std::span<const uint8_t> bytes, DType dtype) {
   switch (dtype) {
     case DType::kBool:
-      return std::ranges::all_of(bytes, [](uint8_t byte) { return byte <= 1; });
+      return std::accumulate(bytes.begin(), bytes.end(), uint8_t{0}, std::bit_or<uint8_t>()) <= 1;
     case DType::kFloat16:
       return AllFinite<uint16_t>(bytes, 0x7c00);
     case DType::kBfloat16:
@@ -73,8 +75,10 @@ absl::Status CheckRows(std::span<const uint8_t> rows, const Spec& spec, bool nee
     const int64_t bytes = field.bytes();
     const bool is_binary = field.bits || field.name == fields::kPlayer;
     const bool is_live_mask = need_legal_action && field.name == fields::kActionMask;
-    for (int64_t row = 0; row < count; ++row) {
-      const auto value = rows.subspan(row * spec.row_bytes() + spec.offset(i), bytes);
+    const bool all_at_once = spec.size() == 1 && !is_live_mask;
+    for (int64_t row = 0; row < (all_at_once ? 1 : count); ++row) {
+      const auto value =
+          all_at_once ? rows : rows.subspan(row * spec.row_bytes() + spec.offset(i), bytes);
       if (is_binary && !AllBits(value, field.dtype)) return BadValue(field.name, DType::kBool);
       if (!is_binary && !AllValid(value, field.dtype)) return BadValue(field.name, field.dtype);
       if (is_live_mask && std::ranges::find(value, 1) == value.end()) {
