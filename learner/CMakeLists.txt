@@ -12,8 +12,9 @@ if(NOT ROLLPACK_LEARNER)
 endif()
 
 rollpack_library(learner
-  SOURCES distribution.cc dqn.cc evaluate_saved.cc lane.cc network.cc plan.cc ppo.cc ppo_loss.cc
-          regret.cc run.cc setup.cc torch_learner.cc torch_policy.cc weights.cc
+  SOURCES distribution.cc dqn.cc evaluate_saved.cc lane.cc linear.cc network.cc plan.cc ppo.cc
+          ppo_loss.cc regret.cc run.cc setup.cc small_product.cc torch_learner.cc torch_policy.cc
+          weights.cc
   PUBLIC rollpack::run LibTorch::cpu)
 if(TARGET LibTorch::cuda)
   target_sources(rollpack_learner PRIVATE cuda_lane.cc)

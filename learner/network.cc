@@ -9,9 +9,10 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/linalg_qr.h>
-#include <ATen/ops/linear.h>
 #include <ATen/ops/max_pool2d.h>
 #include <ATen/ops/randn.h>
+
+#include "learner/linear.h"
 
 namespace rollpack {
 namespace {
@@ -31,7 +32,7 @@ at::Tensor Apply(const Layer& layer, const at::Tensor* own, const at::Tensor& x,
   };
   switch (layer.type) {
     case Type::kLinear:
-      return at::linear(x.flatten(1).to(type), own[0].to(type), own[1].to(type));
+      return Linear(x.flatten(1).to(type), own[0].to(type), own[1].to(type));
     case Type::kTanh:
       return x.tanh_();
     case Type::kRelu:

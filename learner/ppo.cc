@@ -1,5 +1,6 @@
 // PPO with V-trace targets, for choices or continuous actions, alone or in self-play.
 
+#include <algorithm>
 #include <utility>
 
 #include <ATen/Context.h>
@@ -112,13 +113,14 @@ class Ppo final : public Algorithm {
             critic_.Forward(shares_layers() ? features : pick(value_obs_)).squeeze(1)};
   }
 
-  // [3, steps]: the action's log-probability, the value, and the next observation's. Where memory
-  // matters it goes in pieces, none larger than those of an update.
+  // [3, steps]: the action's log-probability, the value, and the next observation's. It goes in
+  // pieces like those of an update where memory matters, or a CPU's cache does.
   at::Tensor Evaluate() const {
+    constexpr int64_t kCachedSteps = 2048;
     const int64_t steps = action_.size(0);
-    const int64_t size = config_.model.type == "mlp" && config_.learner.accumulate == 1
-                             ? steps
-                             : config_.learner.batch_size / config_.learner.accumulate;
+    int64_t size = config_.learner.batch_size / config_.learner.accumulate;
+    if (config_.model.type == "mlp" && config_.learner.accumulate == 1)
+      size = action_.is_cpu() ? std::max(size, kCachedSteps) : steps;
     std::vector<at::Tensor> pieces;
     for (int64_t first = 0; first < steps; first += size) {
       const auto pick = [&](const at::Tensor& all) {
