@@ -58,6 +58,14 @@ def read(part: Part, get: Callable[[Part], Any], rows: tuple[int, ...]) -> Array
     return value
 
 
+def each(name: str, values: Any, count: int, dtype: type) -> Array:
+    """One value for each of `count` environments."""
+    array: Array = np.array(values, dtype).reshape(-1)
+    if len(array) != count:
+        raise MisbehavedError(f'field "{name}": got {len(array)} values, expected {count}')
+    return array
+
+
 class Spaces:
     """Converts between one kind of environment and the wire."""
 
@@ -113,6 +121,16 @@ class Spaces:
         """A step's info must have a mask if the first info had one, and only then."""
         if self._reads_info and is_there != self._mask_in_info and (is_there or not can_lack):
             raise MisbehavedError(f'field "{MASK}": must be in the info of both reset and step')
+
+    def stack_masks(self, masks: list[Any]) -> Array | None:
+        """The masks of several infos, in which None allows no action."""
+        if not self._mask_in_info:
+            return None
+        rows = np.zeros((len(masks), *self._mask.shape), bool)
+        for row, mask in zip(rows, masks, strict=True):
+            if mask is not None:
+                row[:] = read(self._mask, lambda _: mask, ())  # noqa: B023 (called at once)
+        return rows
 
     def pack(self, get: Callable[[Part], Any], count: int, masks: Any) -> Array:
         """`count` rows of what `get` gives for each part. `masks` are the info's, or None."""
