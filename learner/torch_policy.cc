@@ -99,7 +99,9 @@ class TorchPolicy final : public Policy {
       return bucket.reply.Download(stream);
     };
     RETURN_IF_ERROR(timeline_.OnDevice(activity_, *lane_->device(), stream, enqueue));
-    RETURN_IF_ERROR(lane_->Finish());
+    // Waking a thread takes about as long as a small network does, and actors wait for it.
+    const bool spins = activity_ == Activity::kInference;
+    RETURN_IF_ERROR(spins ? lane_->device()->Synchronize(stream) : lane_->Finish());
     timeline_.Add(activity_, start);
     const Block& reply = bucket.reply.host;
     return Reply{reply.values<float>(kActionProbs), reply.values<float>(kSampleProbs), version,

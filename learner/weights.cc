@@ -75,15 +75,24 @@ at::Tensor Weights::Step(int64_t pieces, const std::function<at::Tensor(int64_t)
   const at::Tensor gradient = Gradient(loss(0));
   for (int64_t piece = 1; piece < pieces; ++piece) gradient.add_(Gradient(loss(piece)));
   at::Tensor norm = gradient.norm();
-  gradient.div_(norm.add(1e-6).div_(max_norm).clamp_min_(1));
+  const at::Tensor excess = norm.div(max_norm).clamp_min_(1);
   step_.add_(1);
   for (const Range& range : ranges_) {
-    const auto of = [&](const at::Tensor& all) { return all.narrow(0, range.offset, range.size); };
+    // CUDA's kernel gives each block of threads 65,536 weights of one tensor, so a small network in
+    // one piece would leave most of a GPU idle.
+    constexpr int64_t kMostParts = 32;  // That one launch takes.
+    constexpr int64_t kLeastPart = 4096;
+    const int64_t part = (range.size / (kMostParts * kLeastPart) + 1) * kLeastPart;
+    const auto of = [&](const at::Tensor& all) {
+      return all.narrow(0, range.offset, range.size).split(part);
+    };
+    const std::vector<at::Tensor> weights = of(flat_);
     const auto [rate, beta1] = range.training;
-    at::_fused_adam_({of(flat_)}, {of(gradient)}, {of(first_moment_)}, {of(second_moment_)}, {},
-                     {step_}, rate == 1 ? learning_rate : learning_rate.mul(rate), beta1,
+    at::_fused_adam_(weights, of(gradient), of(first_moment_), of(second_moment_), {},
+                     std::vector(weights.size(), step_),
+                     rate == 1 ? learning_rate : learning_rate.mul(rate), beta1,
                      /*beta2=*/0.999, /*weight_decay=*/0, kAdamEpsilon, /*amsgrad=*/false,
-                     /*maximize=*/false);
+                     /*maximize=*/false, /*grad_scale=*/excess);
   }
   return norm;
 }
