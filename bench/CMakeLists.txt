@@ -6,3 +6,8 @@ if(ROLLPACK_WITH_CUDA)
   rollpack_kernels(rollpack_transfer_bench kernels.cu)
 endif()
 rollpack_program(bench-transfer SOURCES transfer_main.cc LINK rollpack::transfer_bench)
+
+if(ROLLPACK_LEARNER)
+  rollpack_program(bench-learner SOURCES learner_main.cc round_trip.cc training_step.cc
+    LINK rollpack::learner nlohmann_json::nlohmann_json)
+endif()

@@ -13,6 +13,13 @@ namespace rollpack {
 // The first of the signals that ask for a stop, or 0.
 inline std::atomic<int> received_signal = 0;
 
+// ZeroMQ allocates each message, and LibTorch each tensor. Giving that memory back to the kernel
+// costs a fault for each page.
+inline void KeepFreedMemory() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
+
 inline void BecomeServerProcess() {
   for (const int stop : {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) {
     // nohup has SIGHUP ignored.
@@ -23,10 +30,7 @@ inline void BecomeServerProcess() {
   }
   // Nobody may be reading any more, or a file may reach its limit, and the last save still matters.
   for (const int ignored : {SIGPIPE, SIGXFSZ}) std::signal(ignored, SIG_IGN);
-  // ZeroMQ allocates each message. Giving that memory back to the kernel costs a fault for each
-  // page.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  KeepFreedMemory();
   // Each peer takes a descriptor, and the usual soft limit is 1,024.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from rollpack._bench.pipeline import steady_figures
+from rollpack._bench.runs import steady_figures
 from rollpack._bench.verdict import verdict
 
 
@@ -116,7 +116,7 @@ def test_the_pipelines_figures_leave_the_warm_up_out():
         }
 
     lines = [(1, 0, 4, 900, None), (2, 100, 5, 800, 20), (3, 1100, 6, 10, 475), (6, 4100, 7, 30, 9)]
-    assert steady_figures([line(*each) for each in lines]) == {
+    assert steady_figures([line(*each) for each in lines], target=475) == {
         "steps_per_second": 1000,
         "learner_us_per_step": 500,
         "inference_p50_us": 20,
@@ -137,3 +137,21 @@ def test_the_pipelines_figures_leave_the_warm_up_out():
 )
 def test_a_wrong_argument_of_the_pipeline_benchmark_is_named(rollpack, arguments, said):
     assert said in rollpack("bench", "pipeline", *arguments, status=2)
+
+
+def test_the_learner_benchmark_times_steps_and_round_trips(rollpack, tmp_path, device):
+    output = rollpack("bench", "learner", "--quick", "--device", device, "--json", "out.json")
+    report = json.loads((tmp_path / "out.json").read_text())
+    assert report.pop("device").startswith(device)
+    assert set(report) == {"step", "eager_step", "round_trip_idle", "round_trip_training"}
+    for times in report.values():
+        assert 0 < times["p50_us"] <= times["p99_us"]
+        assert f"{times['p50_us']:,.0f}" in output
+
+
+def test_the_atari_benchmark_gives_a_share_of_the_emulators_speed(rollpack, tmp_path):
+    output = rollpack("bench", "atari", "--quick", "--json", "out.json")
+    report = json.loads((tmp_path / "out.json").read_text())
+    share = report["run"]["steps_per_second"] / report["alone_steps_per_second"]
+    assert share > 0
+    assert f" {share:.0%}" in output

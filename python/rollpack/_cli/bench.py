@@ -3,7 +3,9 @@
 import argparse
 import os
 
+from rollpack._bench.atari import bench_atari
 from rollpack._bench.fields import SYNTAX, parse_fields
+from rollpack._bench.learner import bench_learner
 from rollpack._bench.pipeline import Setup, bench_pipeline
 from rollpack._bench.replay import bench_replay
 from rollpack._bench.replay_to_device import bench_replay_to_device
@@ -28,9 +30,19 @@ def _parse_bench(parser: Parser, arguments: list[str]) -> argparse.Namespace:
     return parser.parse_args(arguments)
 
 
+def _add_device(parser: Parser) -> None:
+    parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
+
+
+def _add_seconds(parser: Parser) -> None:
+    parser.add_argument(
+        "--seconds", type=number(3, 1e5), default=15, help="of each run (default: 15)"
+    )
+
+
 def _bench_transfer(parser: Parser, arguments: list[str]) -> None:
     """Time per-field against packed transfers to a device."""
-    parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
+    _add_device(parser)
     parser.add_argument(
         "--fields",
         metavar="FIELD",
@@ -81,10 +93,8 @@ def _bench_service(parser: Parser, arguments: list[str]) -> None:
 def _bench_pipeline(parser: Parser, arguments: list[str]) -> None:
     """Time whole runs as they grow, and beside Sample Factory and Stable-Baselines3."""
     actors = max(1, len(os.sched_getaffinity(0)) // 2)
-    parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
-    parser.add_argument(
-        "--seconds", type=number(3, 1e5), default=15, help="of each run (default: 15)"
-    )
+    _add_device(parser)
+    _add_seconds(parser)
     parser.add_argument("--batch-size", type=count, default=2048, help="default: 2048")
     for flag, sizes, meaning in [
         ("--actors", [actors, 2 * actors, 10 * actors], "processes; the other runs use the first"),
@@ -110,6 +120,25 @@ def _bench_pipeline(parser: Parser, arguments: list[str]) -> None:
     write_json(parsed.json, bench_pipeline(base, sweeps[0], sweeps[1], sweeps[2], pythons))
 
 
+def _bench_learner(parser: Parser, arguments: list[str]) -> None:
+    """Time a training step beside eager LibTorch, and an actor's round trip."""
+    _add_device(parser)
+    parsed = _parse_bench(parser, arguments)
+    write_json(parsed.json, bench_learner(parsed.device, 0 if parsed.quick else 1.5))
+
+
+def _bench_atari(parser: Parser, arguments: list[str]) -> None:
+    """Time the atari preset beside its emulators alone."""
+    actors = max(1, len(os.sched_getaffinity(0)) * 3 // 4)
+    _add_device(parser)
+    _add_seconds(parser)
+    parser.add_argument("--actors", type=count, default=actors, help=f"default: {actors}")
+    parser.add_argument("--envs", type=count, default=8, help="games in an actor (default: 8)")
+    parsed = _parse_bench(parser, arguments)
+    sizes = (1, 2, 8) if parsed.quick else (parsed.actors, parsed.envs, parsed.seconds)
+    write_json(parsed.json, bench_atari(parsed.device, *sizes))
+
+
 def bench(parser: Parser, arguments: list[str]) -> None:
     """Measure this machine."""
     commands = {
@@ -117,5 +146,7 @@ def bench(parser: Parser, arguments: list[str]) -> None:
         "replay": _bench_replay,
         "service": _bench_service,
         "pipeline": _bench_pipeline,
+        "learner": _bench_learner,
+        "atari": _bench_atari,
     }
     dispatch(parser, arguments, commands)

@@ -124,9 +124,9 @@ def failure(who: str, returncode: int, stderr: bytes) -> CommandError:
     return CommandError(message, WRONG_USAGE if returncode == WRONG_USAGE else FAILED, trace)
 
 
-def output_of(name: str, arguments: list[str]) -> bytes:
+def output_of(name: str, arguments: list[str], env: dict[str, str] | None = None) -> bytes:
     """Runs rollpack-NAME to its end."""
-    process = start(name, arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    process = start(name, arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env)
     stdout, stderr = process.communicate()
     if process.returncode != 0:
         raise failure(f"rollpack-{name}", process.returncode, stderr)

@@ -1,4 +1,4 @@
-"""Gymnasium's vector CartPole with wider rows, for `rollpack bench pipeline`."""
+"""Forms of Gymnasium's CartPole for `rollpack bench pipeline`."""
 
 from typing import Any
 
@@ -8,8 +8,13 @@ import numpy as np
 from rollpack._arrays import Array
 
 
-def make(num_envs: int, floats: int) -> Any:
-    """Zeros follow the four numbers of each observation."""
+def single() -> Any:
+    """One environment, as the peers' scripts make it."""
+    return gymnasium.make("CartPole-v1", disable_env_checker=True)
+
+
+def padded(num_envs: int, floats: int) -> Any:
+    """The vector environment, in which zeros follow the four numbers of each observation."""
 
     def pad(obs: Array) -> Array:
         padded = np.zeros((num_envs, floats), np.float32)

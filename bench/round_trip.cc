@@ -1,0 +1,62 @@
+#include "bench/round_trip.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+#include "learner/torch_policy.h"
+#include "schema/status.h"
+#include "service/recorder.h"
+
+namespace rollpack {
+
+absl::StatusOr<std::unique_ptr<RoundTrip>> RoundTrip::Create(const Model& model, int64_t rows,
+                                                             std::shared_ptr<WeightSource> weights,
+                                                             const std::shared_ptr<Device>& device,
+                                                             const std::string& address) {
+  std::unique_ptr<RoundTrip> trip(new RoundTrip);
+  ASSIGN_OR_RETURN(Spec observation, Spec::Create({model.input}));
+  const EnvSpec env = {std::move(observation), model.layers.back().outputs};
+  const int64_t envs = kGroupsPerActor * rows;
+
+  ASSIGN_OR_RETURN(std::unique_ptr<Lane> lane, OpenLane(device, Device::Priority::kHigh));
+  ASSIGN_OR_RETURN(
+      trip->policy_,
+      CreateTorchPolicy({.model = model, .env = env, .least_rows = rows, .most_rows = envs},
+                        std::move(lane), std::move(weights), trip->timeline_));
+  ReplayOptions replay = {.capacity = 128 * envs, .device = device, .route = Route::kStaged};
+  ASSIGN_OR_RETURN(replay.spec, RecordedSpec(env));
+  ASSIGN_OR_RETURN(trip->buffer_, ReplayBuffer::Create(replay));
+  ASSIGN_OR_RETURN(trip->server_, Server::Listen({.address = address, .envs = envs, .spec = env}));
+  trip->server_->Start(*trip->buffer_, trip->policy_.get());
+  ASSIGN_OR_RETURN(trip->session_, PolicySession::Open({address}, Hello{}));
+  RETURN_IF_ERROR(trip->session_.Declare(env));
+
+  trip->observations_.resize(2 * rows * model.input.elements());
+  std::mt19937 random(rows);
+  std::ranges::generate(trip->observations_,
+                        [&] { return std::normal_distribution<float>()(random); });
+  trip->rewards_.resize(rows);
+  trip->flags_.resize(rows);
+  return trip;
+}
+
+RoundTrip::~RoundTrip() {
+  if (session_.client != nullptr) session_.client->Leave();
+}
+
+absl::Status RoundTrip::Go() {
+  const size_t floats = observations_.size() / 2;
+  Act act = {.sequence = sequence_,
+             .observations = {reinterpret_cast<uint8_t*>(&observations_[sequence_ % 2 * floats]),
+                              floats * sizeof(float)}};
+  if (sequence_++ > 0) {
+    act.rewards = rewards_;
+    act.terminated = act.truncated = flags_;
+  }
+  session_.client->Send(act);
+  ASSIGN_OR_RETURN(const Actions reply, session_.client->Receive<Actions>());
+  return session_.Check(reply, std::ssize(rewards_));
+}
+
+}  // namespace rollpack

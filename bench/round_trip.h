@@ -1,0 +1,48 @@
+// An actor that has no environment to step, and a server in the same process that answers it.
+#ifndef ROLLPACK_BENCH_ROUND_TRIP_H_
+#define ROLLPACK_BENCH_ROUND_TRIP_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "learner/model.h"
+#include "learner/timeline.h"
+#include "learner/weight_exchange.h"
+#include "service/policy_session.h"
+#include "service/server.h"
+
+namespace rollpack {
+
+class RoundTrip {
+ public:
+  // The policy answers from `weights`, on `device`. Steps are recorded, as in a run.
+  static absl::StatusOr<std::unique_ptr<RoundTrip>> Create(const Model& model, int64_t rows,
+                                                           std::shared_ptr<WeightSource> weights,
+                                                           const std::shared_ptr<Device>& device,
+                                                           const std::string& address);
+  ~RoundTrip();
+
+  // Sends one group's step, and waits for its actions.
+  absl::Status Go();
+
+ private:
+  RoundTrip() = default;
+
+  Timeline timeline_;
+  std::unique_ptr<Policy> policy_;
+  std::unique_ptr<ReplayBuffer> buffer_;
+  std::unique_ptr<Server> server_;
+  PolicySession session_;
+  uint64_t sequence_ = 0;
+  std::vector<float> observations_;  // Of two steps, which take turns.
+  std::vector<float> rewards_;
+  std::vector<uint8_t> flags_;
+};
+
+}  // namespace rollpack
+
+#endif  // ROLLPACK_BENCH_ROUND_TRIP_H_
