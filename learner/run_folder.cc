@@ -103,10 +103,7 @@ absl::Status RunFolder::Begin(const Config& config, const std::string& address) 
   }
   RETURN_IF_ERROR(Lock());
   std::error_code ignored;
-  for (const fs::path& folder : {path_, path_ / kCheckpoints}) {
-    for (const char* part : {".safetensors.", ".rpb.", ".toml.", ".json.", "address."})
-      RemovePartials(folder, part);
-  }
+  for (const fs::path& folder : {path_, path_ / kCheckpoints}) RemovePartials(folder);
   fs::remove(path_ / kSummary, ignored);  // It would speak for a run that has gone on.
   ASSIGN_OR_RETURN(log_, OpenFile(path_ / kLog, "a"));
   ASSIGN_OR_RETURN(metrics_, OpenFile(path_ / kMetrics, "a"));

@@ -67,7 +67,6 @@ struct ReplayBuffer::State {
   std::condition_variable can_add;
   std::condition_variable can_sample;
   std::multiset<int64_t> waiting_sizes;  // Of the samples that wait now.
-  int64_t polled_size = 0;               // One of those, or 0.
   int64_t last_size = 0;                 // Of the latest sample that was asked for.
   bool closed = false;
   absl::Status refusal;

@@ -102,14 +102,6 @@ void ReplayBuffer::ForgetWriter(uint64_t writer) {
   state_->receipts.Forget(writer);
 }
 
-void ReplayBuffer::SetPolledSize(int64_t size) {
-  const std::lock_guard lock(state_->mutex);
-  std::multiset<int64_t>& waiting = state_->waiting_sizes;
-  if (const int64_t before = std::exchange(state_->polled_size, size)) waiting.extract(before);
-  if (size > 0) waiting.insert(size);
-  state_->can_add.notify_all();
-}
-
 void ReplayBuffer::CloseStream(int64_t stream) {
   state_->inbox.Await(state_->inbox.posted());
   const std::lock_guard lock(state_->mutex);

@@ -44,8 +44,8 @@ absl::Status ReplaceFile(const std::filesystem::path& path,
   if (exists(old) && !is_regular_file(old)) {
     return Invalid("cannot write ", Quote(path.string()), ": it is not a regular file");
   }
-  const std::string partial = absl::StrCat(target.string(), ".", absl::Hex(std::random_device()()),
-                                           std::string(kPartialSuffix));
+  const std::string partial = absl::StrCat(
+      target.string(), ".", absl::Hex(std::random_device()(), absl::kZeroPad8), ".partial");
   const File file(std::fopen(partial.c_str(), "wxe"));
   if (file == nullptr) return Cannot("write", path);
   if (exists(old)) permissions(std::filesystem::path(partial), old.permissions(), absent);
@@ -67,12 +67,14 @@ absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view con
       path, [&](std::FILE* file) { std::fwrite(contents.data(), 1, contents.size(), file); });
 }
 
-void RemovePartials(const std::filesystem::path& folder, std::string_view part) {
+void RemovePartials(const std::filesystem::path& folder) {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
-    const std::string name = entry.path().filename();
-    if (name.ends_with(kPartialSuffix) && name.find(part) != std::string::npos)
+    const std::string number = entry.path().stem().extension();
+    if (entry.path().extension() == ".partial" && number.size() == 9 &&
+        number.find_first_not_of("0123456789abcdef", 1) == std::string::npos) {
       remove(entry.path(), ignored);
+    }
   }
 }
 

@@ -23,14 +23,13 @@ absl::StatusOr<File> OpenFile(const std::filesystem::path& path, const char* mod
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path);
 
 // Has `write` fill a temporary file, syncs it, and renames it to `path`. A failure or a crash
-// leaves the old file as it was; a crash may also leave a file that ends in kPartialSuffix.
-inline constexpr std::string_view kPartialSuffix = ".partial";
+// leaves the old file as it was; a crash may also leave PATH.XXXXXXXX.partial, with hex digits.
 absl::Status ReplaceFile(const std::filesystem::path& path,
                          const std::function<void(std::FILE*)>& write);
 absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view contents);
 
-// Removes what crashes left in `folder` of the files whose names hold `part`.
-void RemovePartials(const std::filesystem::path& folder, std::string_view part);
+// Removes those from a folder in which nobody is writing.
+void RemovePartials(const std::filesystem::path& folder);
 
 // Keeps other processes from locking the folder, until the result is closed.
 absl::StatusOr<File> LockFolder(const std::filesystem::path& folder);

@@ -138,7 +138,7 @@ void BufferSessions::Advance(ReplayBuffer& buffer) {
       if (least == 0 || request.sample.size < least) least = request.sample.size;
     }
   }
-  if (std::exchange(polled_size_, least) != least) buffer.SetPolledSize(least);
+  polled_.SetSize(buffer, least);
 }
 
 bool BufferSessions::Serve(Session& session, ReplayBuffer& buffer) {

@@ -15,6 +15,7 @@
 
 #include <absl/status/status.h>
 
+#include "replay/polled_sample.h"
 #include "service/buffer_writer.h"
 #include "service/router.h"
 #include "service/server_options.h"
@@ -76,7 +77,7 @@ class BufferSessions {
   // Clients that are gone, which the buffer has not been told of; and whether each said Goodbye.
   std::list<std::pair<BufferWriter, bool>> gone_;
   uint64_t served_last_ = 0;
-  int64_t polled_size_ = 0;  // Of the smallest sample that waits.
+  PolledSample polled_;  // The smallest sample that waits.
 };
 
 }  // namespace rollpack

@@ -48,7 +48,7 @@ class Remote {
     if (!owner_.is_here()) std::ignore = buffer_.release();
   }
 
-  nb::tuple Describe(Seconds timeout) {
+  nb::dict Describe(Seconds timeout) {
     bool asked = false;
     Description description;
     Wait(timeout, [&](Duration patience) {
@@ -56,8 +56,13 @@ class Remote {
       ASSIGN_OR_RETURN(description, buffer_->Describe(patience));
       return absl::OkStatus();
     });
-    return nb::make_tuple(FieldsOf(description.fields), description.complete,
-                          description.sums_reward, description.stats, description.is_queue);
+    nb::dict told;
+    told["fields"] = FieldsOf(description.fields);
+    told["complete"] = description.complete;
+    told["sums_reward"] = description.sums_reward;
+    told["stats"] = description.stats;
+    told["is_queue"] = description.is_queue;
+    return told;
   }
 
   void SetFields(const nb::dict& fields) {

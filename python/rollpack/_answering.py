@@ -140,9 +140,11 @@ class Answering:
                 answer = self._policy(self._request(spec, block, rows))
                 return self.version, *_read_answer(spec, answer, rows)
         except BaseException as error:
-            if not (self.closing and isinstance(error, ClosedError)):
+            if self.closing and isinstance(error, ClosedError):
+                raise
+            if not isinstance(error, StopIteration | ClosedError):
                 self.error = error
-            if self.error is error and isinstance(error, StopIteration | ClosedError):
+            else:
                 # Either would end a loop over batches without a word.
                 self.error = RuntimeError(f"the policy raised {error!r}")
                 self.error.__cause__ = error

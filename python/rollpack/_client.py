@@ -118,7 +118,8 @@ class Client:
             return
         fields, complete, sums_reward = self._fields, True, False
         if not fields:
-            fields, complete, sums_reward, *_ = self._core.describe(timeout)
+            told = self._core.describe(timeout)
+            fields, complete, sums_reward = told["fields"], told["complete"], told["sums_reward"]
         rows = download(rows) if hasattr(rows, "items") else rows
         arrays, numbers, weights = apply_where(where, read_rows(rows, fields), numbers, weights)
         if not len(next(iter(arrays.values()))):
@@ -149,7 +150,7 @@ class Client:
 
     def _is_queue(self, timeout: float | None) -> bool:
         if self._queue is None:
-            self._queue = self._core.describe(timeout)[4]
+            self._queue = self._core.describe(timeout)["is_queue"]
         return self._queue
 
     def _take(self, size: int, beta: float | None, timeout: float | None, ahead: int) -> Batch:
@@ -176,8 +177,8 @@ class Client:
     ) -> Iterator[Batch]:
         """Yields batches until the server or its buffer closes, with `prefetch` on their way.
 
-        Those that a loop leaves go to this client's next call with the same size and beta.
-        Nothing is fetched ahead from a `Fifo`.
+        Those that a loop leaves go to this client's next call with the same size and beta; it
+        keeps about 16 in all. Nothing is fetched ahead from a `Fifo`.
         """
         size, prefetch = whole_number("size", size), whole_number("prefetch", prefetch)
         if size < 1 or prefetch < 0:
@@ -206,7 +207,7 @@ class Client:
 
     def stats(self, timeout: float | None = None) -> dict[str, int]:
         """The counts of the server's buffer. After `flush` they include this client's rows."""
-        return self._core.describe(optional_real("timeout", timeout))[3]
+        return self._core.describe(optional_real("timeout", timeout))["stats"]
 
     def close(self) -> None:
         """Flushes and leaves. If that raises, the client stays open with what is unanswered."""

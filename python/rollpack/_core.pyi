@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -122,12 +122,17 @@ class Server:
     def stats(self) -> str: ...
     def stop(self) -> None: ...
 
+class _Description(TypedDict):
+    fields: dict[str, Field]
+    complete: bool
+    sums_reward: bool
+    stats: dict[str, int]
+    is_queue: bool
+
 class Remote:
     def __init__(self, endpoint: Endpoint, /) -> None: ...
     # The fields, whether those are all, whether it has NStep, and the counts.
-    def describe(
-        self, timeout: float | None, /
-    ) -> tuple[dict[str, Field], bool, bool, dict[str, int], bool]: ...
+    def describe(self, timeout: float | None, /) -> _Description: ...
     def set_fields(self, fields: dict[str, Field], /) -> None: ...
     def add(
         self,

@@ -71,9 +71,6 @@ class ReplayBuffer {
   // short.
   absl::StatusOr<Batch> Sample(int64_t size, Stream stream = nullptr, Timeout timeout = {},
                                std::optional<double> beta = {});
-  // For a caller that polls: a sample of this size counts as waiting, until the next call. 0 for
-  // none. A queue that can never fill it then refuses rows, as it does when a sample waits.
-  void SetPolledSize(int64_t size);
   // Rows as they were added, with no window. The batch has ids, but no weights or probabilities.
   absl::StatusOr<Batch> Get(std::span<const int64_t> ids, Stream stream = nullptr);
   // One priority for each id, or one for all. Rows that have gone are skipped, and counted.
@@ -100,6 +97,7 @@ class ReplayBuffer {
   ReplayStats stats() const;
 
  private:
+  friend class PolledSample;
   friend class Prefetcher;
   struct State;
 
