@@ -129,3 +129,35 @@ class Faulty(Counter):
             case "slow":
                 time.sleep(0.7)
         return obs, reward, terminated, truncated, info
+
+
+class Sharing(Counter):
+    """Every copy writes its observation and its mask to the same two arrays."""
+
+    obs, mask = np.zeros(2), np.zeros(3, bool)
+
+    def observe(self):
+        self.obs[:] = self.tag, self.t
+        self.mask[:] = np.arange(3) == self.tag % 3
+        return self.obs, {"action_mask": self.mask}
+
+
+class Halves(Counter):
+    observation_space = spaces.Box(0, 1, (1,), np.float16)
+
+    def observe(self):
+        return np.array([0.1], np.float32), {}
+
+
+class TooWide(Counter):
+    def observe(self):
+        return np.zeros(3), {}
+
+
+class Growing(Counter):
+    made = 0
+
+    def __init__(self):
+        super().__init__()
+        Growing.made += 1
+        self.action_space = spaces.Discrete(Growing.made + 1)

@@ -10,6 +10,8 @@ import pytest
 import rollpack as rp
 from conftest import summary, wait_until
 from rollpack._cli import actors
+from rollpack._envs.errors import UnusableError
+from rollpack._envs.find import find
 
 
 def uniform(request):
@@ -215,6 +217,36 @@ def test_a_wrong_value_is_named_with_its_field(rollpack, run, fault, said):
 )
 def test_an_environment_that_would_be_misread_is_refused(rollpack, name, said):
     assert said in rollpack("train", "cartpole", f"env.name={name}", status=2)
+
+
+def source_of(name):
+    return find(f"py:probe_envs:{name}", "", True, True)
+
+
+def test_environments_that_share_their_arrays_each_keep_their_own_values():
+    group = source_of("Sharing").make(8, 0)
+    steps = [group.step(bytearray(8 * 8)) for _ in range(3)]
+    for rows in (group.first.observations, steps[0].observations, steps[2].final_observations):
+        tags = rows["obs"][:, 0].astype(int)
+        assert len(set(tags)) == 8
+        assert rows["action_mask"].argmax(1).tolist() == (tags % 3).tolist()
+
+
+def test_observations_are_rounded_to_a_space_of_half_floats():
+    assert (
+        source_of("Halves").make(2, 0).first.observations["obs"].tolist() == [[0.0999755859375]] * 2
+    )
+
+
+def test_a_factory_whose_spaces_change_is_refused():
+    with pytest.raises(UnusableError, match=r"Discrete\(2\).*then.*Discrete\(3\)"):
+        source_of("Growing").make(2, 0)
+
+
+def test_a_wrong_first_observation_is_named_before_a_run_begins(rollpack, run):
+    said = rollpack("train", "cartpole", "env.name=py:probe_envs:TooWide", "--out", run, status=1)
+    assert 'field "obs": got shape [3], expected [2]' in said
+    assert not run.exists()
 
 
 def test_n_step_returns_are_refused_in_a_game_for_two(rollpack):

@@ -11,11 +11,11 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from rollpack._arrays import Array
+from rollpack._envs import singles
 from rollpack._envs.errors import MisbehavedError, UnusableError
 from rollpack._envs.group import Group, Joined, Source, Step
 from rollpack._envs.layout import Part
-from rollpack._envs.singles import Singles
-from rollpack._envs.spaces import MASK, Spaces, each
+from rollpack._envs.spaces import MASK, Spaces, each, parts_of
 
 # Gives a single environment, or a vector one: of the size that it is asked for, if it can.
 Factory = Callable[[int], Any]
@@ -28,6 +28,12 @@ def _make(factory: Factory, count: int) -> Any:
             f"env.name: the factory gave {type(env).__name__}, not a gymnasium.Env or VectorEnv"
         )
     return env
+
+
+def _spaces_of(env: Any) -> tuple[Any, Any]:
+    if isinstance(env, VectorEnv):
+        return env.single_observation_space, env.single_action_space
+    return env.observation_space, env.action_space
 
 
 def _frames_stacked(env: Any) -> int:
@@ -145,21 +151,33 @@ def gym_source(
     """
     with contextlib.closing(_make(factory, 1)) as probe:
         is_vector = isinstance(probe, VectorEnv)
+        own = _spaces_of(probe)
+        obs, info = probe.reset(seed=0)
+        if not is_vector:
+            for part in parts_of(own[0]):
+                singles.stack(part, [obs])
         spaces = Spaces(
-            probe.single_observation_space if is_vector else probe.observation_space,
-            probe.single_action_space if is_vector else probe.action_space,
-            mask_in_info=probe.reset(seed=0)[1].get(MASK) is not None,
+            *own,
+            mask_in_info=info.get(MASK) is not None,
             stack=stack or _frames_stacked(probe),
             flat=flat,
         )
 
+    def another(size: int) -> Any:
+        env = _make(factory, size)
+        if _spaces_of(env) != own:
+            raise UnusableError(
+                f"env.name: the factory gave the spaces {own}, then {_spaces_of(env)}"
+            )
+        return env
+
     def make(size: int, seed: int) -> Group:
         if not is_vector:
-            return Singles([factory(1) for _ in range(size)], spaces, seed)
-        groups = [wrap(GymGroup(factory(size), spaces, seed))]
+            return singles.Singles([another(1) for _ in range(size)], spaces, seed)
+        groups = [wrap(GymGroup(another(size), spaces, seed))]
         lot = groups[0].size
         for i in range(1, math.ceil(size / lot)):
-            groups.append(wrap(GymGroup(factory(size), spaces, seed + i * lot)))
+            groups.append(wrap(GymGroup(another(size), spaces, seed + i * lot)))
         return groups[0] if len(groups) == 1 else Joined(groups)
 
     return Source(spaces.spec, make)

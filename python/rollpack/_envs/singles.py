@@ -20,11 +20,21 @@ from rollpack._envs.spaces import MASK, Spaces, each, read
 _NUMBER = (float, int, np.number)
 
 
+def _kept(value: Any) -> Any:
+    """A reset, or another environment's step, may write to the same arrays."""
+    if type(value) is np.ndarray:
+        return value.copy()
+    if type(value) is dict:
+        return {key: _kept(inner) for key, inner in value.items()}
+    return None if value is None else copy.deepcopy(value)
+
+
 def _read_one(part: Part, obs: Any) -> Array:
     return read(part, lambda own: own.of(obs), ())
 
 
-def _stack(part: Part, observations: list[Any]) -> Array:
+def stack(part: Part, observations: list[Any]) -> Array:
+    """The part of each observation, as one array. Floats are rounded to the space's type."""
     plain = part._replace(choices=0)
     try:
         values = [part.of(obs) for obs in observations] if part.path else observations
@@ -35,7 +45,7 @@ def _stack(part: Part, observations: list[Any]) -> Array:
         raise MisbehavedError(
             f'field "{part.name}": got {stacked.dtype}, but its space has {part.dtype}'
         )
-    return stacked
+    return stacked.astype(part.dtype) if part.dtype == "float16" else stacked
 
 
 class Singles:
@@ -44,14 +54,16 @@ class Singles:
     def __init__(self, envs: Sequence[Any], spaces: Spaces, seed: int) -> None:
         self._envs, self._spaces = envs, spaces
         self.size = len(envs)
-        starts = [env.reset(seed=seed % 2**30 + i) for i, env in enumerate(envs)]
-        self.first = Step(
-            self._pack([obs for obs, _ in starts], [info.get(MASK) for _, info in starts])
-        )
+        observations, masks = [], []
+        for i, env in enumerate(envs):
+            obs, info = env.reset(seed=seed % 2**30 + i)
+            observations.append(_kept(obs))
+            masks.append(_kept(info.get(MASK)))
+        self.first = Step(self._pack(observations, masks))
 
     def _pack(self, observations: list[Any], masks: list[Any]) -> Array:
         return self._spaces.pack(
-            lambda part: _stack(part, observations), len(masks), self._spaces.stack_masks(masks)
+            lambda part: stack(part, observations), len(masks), self._spaces.stack_masks(masks)
         )
 
     def step(self, actions: bytearray) -> Step:
@@ -60,18 +72,16 @@ class Singles:
         ends = np.zeros((2, self.size), bool)
         for env, action in zip(self._envs, self._spaces.actions(actions), strict=True):
             obs, reward, terminated, truncated, info = env.step(action)
+            if not isinstance(reward, _NUMBER):
+                reward = each("reward", reward, 1, np.float64)[0]
             if terminated or truncated:
                 ends[:, len(rewards)] = bool(terminated), bool(truncated)
-                # The reset may write to the same arrays.
-                finals.append(copy.deepcopy(obs))
-                final_masks.append(copy.deepcopy(info.get(MASK)))
-                reward = copy.copy(reward)
+                finals.append(_kept(obs))
+                final_masks.append(_kept(info.get(MASK)))
                 obs, info = env.reset()
-            observations.append(obs)
-            masks.append(info.get(MASK))
-            rewards.append(
-                reward if isinstance(reward, _NUMBER) else each("reward", reward, 1, np.float64)[0]
-            )
+            observations.append(_kept(obs))
+            masks.append(_kept(info.get(MASK)))
+            rewards.append(reward)
         self._spaces.expect_mask(any(mask is not None for mask in masks), can_lack=False)
         return Step(
             self._pack(observations, masks),
