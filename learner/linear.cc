@@ -12,7 +12,9 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-constexpr int64_t kMostWeights = int64_t{256} * 256;
+// BLAS does as well on larger layers, and fewer rows do not pay for transposing the weights.
+constexpr int64_t kMostWeights = int64_t{128} * 128;
+constexpr int64_t kLeastRows = 128;
 
 at::Tensor Multiply(const at::Tensor& left, const at::Tensor& right, const float* bias = nullptr) {
   const at::Tensor dense = right.contiguous();
@@ -46,8 +48,9 @@ struct SmallLinear : torch::autograd::Function<SmallLinear> {
 }  // namespace
 
 at::Tensor Linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias) {
-  const bool is_small = input.is_cpu() && input.scalar_type() == at::kFloat && input.numel() > 0 &&
-                        weight.numel() <= kMostWeights && at::get_num_threads() == 1;
+  const bool is_small = input.is_cpu() && input.scalar_type() == at::kFloat &&
+                        input.size(0) >= kLeastRows && weight.numel() <= kMostWeights &&
+                        at::get_num_threads() == 1;
   if (!is_small || !SmallProduct::IsSupported()) return at::linear(input, weight, bias);
   if (at::GradMode::is_enabled() && (input.requires_grad() || weight.requires_grad()))
     return SmallLinear::apply(input, weight, bias);
