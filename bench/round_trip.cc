@@ -24,12 +24,31 @@ absl::StatusOr<std::unique_ptr<RoundTrip>> RoundTrip::Create(const Model& model,
       trip->policy_,
       CreateTorchPolicy({.model = model, .env = env, .least_rows = rows, .most_rows = envs},
                         std::move(lane), std::move(weights), trip->timeline_));
-  ReplayOptions replay = {.capacity = 128 * envs, .device = device, .route = Route::kStaged};
+  const Rollout rollout = {Config().learner.rollout};
+  ReplayOptions replay = {.capacity = 4 * rows * rollout.length,
+                          .sampler = Fifo{},
+                          .window = rollout,
+                          .device = device};
   ASSIGN_OR_RETURN(replay.spec, RecordedSpec(env));
   ASSIGN_OR_RETURN(trip->buffer_, ReplayBuffer::Create(replay));
   ASSIGN_OR_RETURN(trip->server_, Server::Listen({.address = address, .envs = envs, .spec = env}));
+  trip->feed_ = std::async(std::launch::async, [&buffer = *trip->buffer_, rows] {
+    absl::Status status;
+    while (status.ok()) status = buffer.Sample(rows).status();
+    buffer.Close();
+    return status;
+  });
   trip->server_->Start(*trip->buffer_, trip->policy_.get());
-  ASSIGN_OR_RETURN(trip->session_, PolicySession::Open({address}, Hello{}));
+  ASSIGN_OR_RETURN(trip->session_,
+                   PolicySession::Open({.address = address,
+                                        .interruption =
+                                            [&feed = trip->feed_] {
+                                              return feed.wait_for(std::chrono::seconds(0)) ==
+                                                             std::future_status::ready
+                                                         ? feed.get()
+                                                         : absl::OkStatus();
+                                            }},
+                                       Hello{}));
   RETURN_IF_ERROR(trip->session_.Declare(env));
 
   trip->observations_.resize(2 * rows * model.input.elements());
@@ -43,6 +62,7 @@ absl::StatusOr<std::unique_ptr<RoundTrip>> RoundTrip::Create(const Model& model,
 
 RoundTrip::~RoundTrip() {
   if (session_.client != nullptr) session_.client->Leave();
+  if (buffer_ != nullptr) buffer_->Close();
 }
 
 absl::Status RoundTrip::Go() {

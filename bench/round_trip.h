@@ -3,6 +3,7 @@
 #define ROLLPACK_BENCH_ROUND_TRIP_H_
 
 #include <cstdint>
+#include <future>
 #include <memory>
 #include <string>
 #include <vector>
@@ -19,7 +20,8 @@ namespace rollpack {
 
 class RoundTrip {
  public:
-  // The policy answers from `weights`, on `device`. Steps are recorded, as in a run.
+  // The policy answers from `weights`, on `device`. As in PPO's runs, steps are recorded
+  // in a queue, and a thread sends its rollouts to the device.
   static absl::StatusOr<std::unique_ptr<RoundTrip>> Create(const Model& model, int64_t rows,
                                                            std::shared_ptr<WeightSource> weights,
                                                            const std::shared_ptr<Device>& device,
@@ -41,6 +43,7 @@ class RoundTrip {
   std::vector<float> observations_;  // Of two steps, which take turns.
   std::vector<float> rewards_;
   std::vector<uint8_t> flags_;
+  std::shared_future<absl::Status> feed_;  // Ends when the buffer is closed, or fails.
 };
 
 }  // namespace rollpack

@@ -67,9 +67,10 @@ absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view con
       path, [&](std::FILE* file) { std::fwrite(contents.data(), 1, contents.size(), file); });
 }
 
-void RemovePartials(const std::filesystem::path& folder) {
+void RemovePartials(const std::filesystem::path& folder, std::string_view name) {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    if (!name.empty() && entry.path().stem().stem() != name) continue;
     const std::string number = entry.path().stem().extension();
     if (entry.path().extension() == ".partial" && number.size() == 9 &&
         number.find_first_not_of("0123456789abcdef", 1) == std::string::npos) {

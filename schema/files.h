@@ -28,8 +28,8 @@ absl::Status ReplaceFile(const std::filesystem::path& path,
                          const std::function<void(std::FILE*)>& write);
 absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view contents);
 
-// Removes those from a folder in which nobody is writing.
-void RemovePartials(const std::filesystem::path& folder);
+// Removes those from a folder: of the file with this name, or else of any.
+void RemovePartials(const std::filesystem::path& folder, std::string_view name = {});
 
 // Keeps other processes from locking the folder, until the result is closed.
 absl::StatusOr<File> LockFolder(const std::filesystem::path& folder);

@@ -83,7 +83,7 @@ absl::Status Serve(const ServeOptions& options) {
   if (lock == nullptr) {
     ASSIGN_OR_RETURN(lock, LockFolder(folder));
   }
-  RemovePartials(folder);
+  for (const char* own : {kBuffer, "address"}) RemovePartials(folder, own);
   ASSIGN_OR_RETURN(const File metrics, OpenFile(folder / "metrics.jsonl", "a"));
   RETURN_IF_ERROR(ReplaceFile(folder / "address", server->address() + "\n"));
   options.on_listening(server->address(), buffer->stats().size);

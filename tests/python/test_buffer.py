@@ -408,3 +408,10 @@ def test_a_block_moves_whole_and_its_views_are_writable(device):
     halves = Block({"x": Field(2, "bfloat16")}, 1, framework="torch")
     halves["x"][0, 1] = 1.5
     assert halves.to(device)["x"].tolist() == [[0, 1.5]]
+
+
+def test_a_block_is_pinned_for_the_device_that_it_names(device):
+    block = Block({"x": Field()}, 1, framework="torch", pin_for=device)
+    assert block.packed.is_pinned() == (device == "cuda")
+    with pytest.raises(ValueError, match="gpu7"):
+        Block({"x": Field()}, 1, pin_for="gpu7")

@@ -31,7 +31,7 @@ def bench_atari(device: str, actors: int, envs: int, seconds: float) -> dict[str
     run = timed_run("atari", seconds, *sizes)
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(actors, context) as pool:
-        everyone = manager.Barrier(actors)
+        everyone = manager.Barrier(actors, timeout=120)
         rates = [pool.submit(_step_alone, envs, seconds / 2, everyone) for _ in range(actors)]
         alone = sum(rate.result() for rate in rates)
     ours = run["steps_per_second"]

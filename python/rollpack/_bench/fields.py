@@ -3,8 +3,8 @@
 import re
 
 from rollpack._bench.workloads import WORKLOADS
-from rollpack._cli.programs import CommandError
 from rollpack._options import Field
+from rollpack._programs import CommandError
 
 SYNTAX = "NAME:DTYPE[:SHAPE][:bits][:stack], such as obs:uint8:4x84x84:stack"
 _FIELD = re.compile(r"([^:]+):(\w+)(?::([0-9]{1,12}(?:[x,][0-9]{1,12})*))?((?::bits|:stack)*)")

@@ -3,12 +3,11 @@
 import json
 from typing import Any
 
+from rollpack import _programs as programs
 from rollpack._bench.table import format_table
-from rollpack._cli import programs
-from rollpack._cli.launch import private_address
 
 _LABELS = {
-    "step": "A training step of 1,024 rows",
+    "step": "A training step of 1,024 rows, as a mean of 16",
     "eager_step": "The same in eager LibTorch, with its Adam",
     "round_trip_idle": "An actor's round trip for 256 rows, over ipc",
     "round_trip_training": "The same while it trains",
@@ -17,7 +16,7 @@ _LABELS = {
 
 def bench_learner(device: str, seconds: float) -> Any:
     """Measures, prints the table, and returns the figures."""
-    with private_address() as address:
+    with programs.private_address() as address:
         arguments = [device, address, str(seconds)]
         output = programs.output_of("bench-learner", arguments, programs.libtorch_environment())
     report = json.loads(output)

@@ -8,9 +8,9 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from rollpack import _programs as programs
 from rollpack._bench.runs import Figures, timed_run
 from rollpack._bench.table import format_table
-from rollpack._cli import programs
 
 _TARGET_RETURN = 475
 # The peers' scripts train the same way.

@@ -16,7 +16,7 @@ from rollpack._bench.replay import installed_libraries
 from rollpack._bench.table import format_table
 from rollpack._bench.timing import fastest_setups, fill, sampling
 from rollpack._bench.workloads import WORKLOADS, Workload
-from rollpack._cli.programs import CommandError
+from rollpack._programs import CommandError
 from rollpack._target import Target, import_torch
 
 # Each gain's name, our column, and those whose best it is over.

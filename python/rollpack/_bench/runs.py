@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from rollpack._cli import programs
-from rollpack._cli.programs import FAILED, CommandError
+from rollpack import _programs as programs
+from rollpack._programs import FAILED, CommandError
 
 Figures = dict[str, Any]
 

@@ -18,8 +18,8 @@ import numpy as np
 
 from rollpack._bench.table import format_table
 from rollpack._bench.workloads import WORKLOADS, Step
-from rollpack._cli.programs import FAILED, CommandError
 from rollpack._client import Client
+from rollpack._programs import FAILED, CommandError
 
 _ROWS = {"control": 256, "holdem": 256, "atari": 32}  # In a message.
 _CALLS = ("insert", "sample")

@@ -4,10 +4,10 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from rollpack import _programs as programs
 from rollpack._bench.methods import SECTIONS
 from rollpack._bench.table import format_table
 from rollpack._bench.verdict import verdict
-from rollpack._cli import programs
 from rollpack._options import Field
 
 

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Self
 
-from rollpack._cli import programs
-from rollpack._cli.programs import CommandError
+from rollpack import _programs as programs
 from rollpack._cli.progress import say
 from rollpack._cli.signals import POLL_SECONDS, StopRequest
+from rollpack._programs import CommandError
 
 FOR_EVER = "1e9"  # Seconds that a launcher's own actors wait for its learner.
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NoReturn
 
-from rollpack._cli.programs import CommandError
+from rollpack._programs import CommandError
 
 
 class Parser(argparse.ArgumentParser):

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from rollpack._cli import programs
-from rollpack._cli.programs import CommandError
+from rollpack import _programs as programs
+from rollpack._programs import CommandError
 
 
 class Resolved(NamedTuple):

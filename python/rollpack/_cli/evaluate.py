@@ -5,11 +5,11 @@ import tempfile
 import time
 from typing import Any
 
-from rollpack._cli import programs
+from rollpack import _programs as programs
 from rollpack._cli.actors import FOR_EVER, Actors
-from rollpack._cli.launch import private_address, read_greeting, start_learner
-from rollpack._cli.programs import CommandError
+from rollpack._cli.launch import read_greeting, start_learner
 from rollpack._cli.signals import POLL_SECONDS, StopRequest
+from rollpack._programs import CommandError
 from rollpack._runs import policy_file
 
 _KEYS = ("eval.episodes", "eval.max_steps", "eval.device", "run.seed", "actors.envs", "env.")
@@ -27,7 +27,7 @@ def evaluate(run: str, overrides: list[str]) -> Any:
         raise CommandError(str(error)) from None
     stop = StopRequest()
     with (
-        private_address() as address,
+        programs.private_address() as address,
         tempfile.TemporaryFile() as stderr,
         start_learner(["--eval", str(policy), address, *overrides], stderr) as learner,
     ):

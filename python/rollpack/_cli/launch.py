@@ -14,13 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from rollpack._cli import programs
+from rollpack import _programs as programs
 from rollpack._cli.actors import FOR_EVER, Actors
 from rollpack._cli.configs import find_config, resolve
 from rollpack._cli.events import open_events
-from rollpack._cli.programs import CommandError
 from rollpack._cli.progress import Display, describe_summary, open_display, say
 from rollpack._cli.signals import POLL_SECONDS, StopRequest
+from rollpack._programs import CommandError
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,6 @@ def _run_folder(out: Path | None, config: Path) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             folder.rmdir()
-
-
-@contextlib.contextmanager
-def private_address() -> Iterator[str]:
-    """An ipc address that only this user can reach."""
-    with tempfile.TemporaryDirectory(prefix="rollpack-") as folder:
-        yield f"ipc://{folder}/socket"
 
 
 @contextlib.contextmanager
@@ -130,7 +123,9 @@ def launch(request: Launch) -> None:
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(_run_folder(request.out, path))
         address = (
-            stack.enter_context(private_address()) if request.listen is None else request.listen
+            stack.enter_context(programs.private_address())
+            if request.listen is None
+            else request.listen
         )
         stderr = stack.enter_context(tempfile.TemporaryFile())
         mode = "resume" if request.resume else "fresh"

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from rollpack._cli import programs
+from rollpack import _programs as programs
 from rollpack._cli.actors import run_actors
 from rollpack._cli.arguments import (
     Parser,
@@ -19,8 +19,8 @@ from rollpack._cli.bench import bench
 from rollpack._cli.configs import find_config, resolve
 from rollpack._cli.evaluate import evaluate
 from rollpack._cli.launch import Launch, launch
-from rollpack._cli.programs import FAILED, CommandError
 from rollpack._cli.progress import describe_score
+from rollpack._programs import FAILED, CommandError
 
 _ADDRESS = "ipc://PATH or tcp://HOST:PORT; port 0 picks a free one, written to the folder's address"
 

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from rollpack._cli.programs import CommandError
 from rollpack._cli.progress import Metrics
+from rollpack._programs import CommandError
 
 
 def _read(run: Path) -> list[Metrics]:

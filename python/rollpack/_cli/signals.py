@@ -5,7 +5,7 @@ import signal
 import time
 from types import FrameType
 
-from rollpack._cli import programs
+from rollpack import _programs as programs
 
 POLL_SECONDS = 0.02
 

@@ -33,9 +33,9 @@ class Batch {
   std::span<const int64_t> ids() const { return notes().values<int64_t>(kIds); }
   std::span<const double> probabilities() const { return notes().values<double>(kProbabilities); }
   std::span<const float> weights() const { return notes().values<float>(kWeights); }
-  // How many copies were issued to the device for this batch.
+  // Internal. How many copies were issued to the device for this batch.
   int64_t transfers() const;
-  // When the host began to choose its rows, and when it had sent them on their way.
+  // Internal. When the host began to choose its rows, and when it had sent them on their way.
   using Time = std::chrono::steady_clock::time_point;
   std::pair<Time, Time> gathered() const;
 

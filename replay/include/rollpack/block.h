@@ -30,7 +30,8 @@ class Block {
 
   // A new block of the same layout in the device's memory, with unspecified contents.
   absl::StatusOr<Block> AllocateOnDevice() const;
-  // Where the device reads this host block from: itself on the CPU, else AllocateOnDevice().
+  // Internal. Where the device reads this host block from: itself on the CPU, else
+  // AllocateOnDevice().
   absl::StatusOr<Block> DeviceTwin() const;
 
   // One asynchronous copy, in any direction, to a block of the same layout. Leave both alone, and

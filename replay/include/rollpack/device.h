@@ -28,7 +28,7 @@ class Event {
   virtual absl::Status Wait() = 0;
   // Whether Wait would return at once.
   virtual bool Reached() = 0;
-  // The device's time between two timed events that have been reached.
+  // Internal. The device's time between two timed events that have been reached.
   virtual absl::StatusOr<double> SecondsSince(const Event& earlier) const = 0;
 };
 
@@ -56,17 +56,18 @@ class Device {
   virtual absl::StatusOr<Memory> AllocateHost(int64_t bytes) = 0;
   // Device memory with unspecified contents.
   virtual absl::StatusOr<Memory> Allocate(int64_t bytes) = 0;
+  // Internal.
   virtual absl::StatusOr<int64_t> FreeBytes() = 0;
-  // The address at which kernels find memory from AllocateHost.
+  // Internal. The address at which kernels find memory from AllocateHost.
   virtual absl::StatusOr<std::byte*> Map(std::byte* host) = 0;
   virtual absl::StatusOr<OwnedStream> CreateStream(Priority priority) = 0;
   virtual absl::StatusOr<std::unique_ptr<Event>> CreateEvent() = 0;
-  // One that notes when it is reached, which makes recording it slower.
+  // Internal. One that notes when it is reached, which makes recording it slower.
   virtual absl::StatusOr<std::unique_ptr<Event>> CreateTimedEvent() = 0;
 
   // One asynchronous copy, in any direction. Leave both sides alone until an event after it.
   virtual absl::Status Copy(void* to, const void* from, int64_t bytes, Stream stream) = 0;
-  // The replay buffer's two kernels.
+  // Internal: the replay buffer's two kernels.
   virtual absl::Status Unpack(const UnpackJob& job, Stream stream) = 0;
   virtual absl::Status Pack(const PackJob& job, Stream stream) = 0;
   // Waits for all work on a stream. It answers sooner than Event::Wait, but keeps a core busy.

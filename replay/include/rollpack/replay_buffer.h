@@ -55,7 +55,7 @@ class ReplayBuffer {
   absl::Status SetFields(Spec spec, const Rows* first = nullptr);
   absl::Status SetFields(Spec spec, const DeviceRows& first);
 
-  // Replaces the limiter. The counts that it decides from stay.
+  // Internal. Replaces the limiter. The counts that it decides from stay.
   absl::Status SetLimiter(const std::optional<RateLimit>& limit);
 
   // Stores all the rows or none. The caller's memory is free again on return. Waits for a full
@@ -63,7 +63,7 @@ class ReplayBuffer {
   absl::Status Add(const Rows& rows, Timeout timeout = {}, std::span<int64_t> ids = {});
   // Ends a stream: later rows under its number do not join it.
   void CloseStream(int64_t stream);
-  // Drops the Receipt of a writer that will add no more.
+  // Internal. Drops the Receipt of a writer that will add no more.
   void ForgetWriter(uint64_t writer);
 
   // Waits for `size` windows, and starts their transfer to the device. Work that the caller then

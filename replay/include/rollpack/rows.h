@@ -22,8 +22,8 @@ struct Column {
   }
 };
 
-// Makes an add safe to repeat. A buffer keeps each writer's highest sequence number, and saves it
-// with the rows. An add whose number is no higher succeeds, and stores nothing.
+// Internal. Makes an add safe to repeat. A buffer keeps each writer's highest sequence number, and
+// saves it with the rows. An add whose number is no higher succeeds, and stores nothing.
 struct Receipt {
   uint64_t writer = 0;  // 0 is none.
   uint64_t sequence = 0;

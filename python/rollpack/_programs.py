@@ -1,5 +1,6 @@
 """Finds and starts the C++ programs that do the work."""
 
+import contextlib
 import ctypes
 import importlib.util
 import os
@@ -8,12 +9,14 @@ import runpy
 import signal
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NoReturn
 
 from rollpack._envs.errors import TRACEBACK_END, TRACEBACK_START
 
-PACKAGE = Path(__file__).parent.parent
+PACKAGE = Path(__file__).parent
 FAILED = 1
 WRONG_USAGE = 2
 
@@ -66,6 +69,13 @@ def libtorch_environment() -> dict[str, str]:
         raise CommandError(f"PyTorch {version} is installed, but {advice}", FAILED)
     paths = [str(root / "lib"), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
     return {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(paths)}
+
+
+@contextlib.contextmanager
+def private_address() -> Iterator[str]:
+    """An ipc address that only this user can reach."""
+    with tempfile.TemporaryDirectory(prefix="rollpack-") as folder:
+        yield f"ipc://{folder}/socket"
 
 
 def start(
