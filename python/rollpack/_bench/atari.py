@@ -25,10 +25,12 @@ def _step_alone(envs: int, seconds: float, everyone: Any) -> float:
     return steps / took
 
 
-def bench_atari(device: str, actors: int, envs: int, seconds: float) -> dict[str, Any]:
-    """Measures, prints the table, and returns the figures."""
+def bench_atari(
+    device: str, actors: int, envs: int, seconds: float, *overrides: str
+) -> dict[str, Any]:
+    """Measures, prints the table, and returns the figures. `overrides` are for the preset."""
     sizes = (f"actors.count={actors}", f"actors.envs={envs}", f"learner.device={device}")
-    run = timed_run("atari", seconds, *sizes)
+    run = timed_run("atari", seconds, *sizes, *overrides)
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(actors, context) as pool:
         everyone = manager.Barrier(actors, timeout=120)

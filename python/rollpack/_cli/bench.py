@@ -135,8 +135,11 @@ def _bench_atari(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--actors", type=count, default=actors, help=f"default: {actors}")
     parser.add_argument("--envs", type=count, default=8, help="games in an actor (default: 8)")
     parsed = _parse_bench(parser, arguments)
-    sizes = (1, 2, 8) if parsed.quick else (parsed.actors, parsed.envs, parsed.seconds)
-    write_json(parsed.json, bench_atari(parsed.device, *sizes))
+    if parsed.quick:
+        report = bench_atari(parsed.device, 1, 2, 5, "learner.batch_size=16", "learner.rollout=8")
+    else:
+        report = bench_atari(parsed.device, parsed.actors, parsed.envs, parsed.seconds)
+    write_json(parsed.json, report)
 
 
 def bench(parser: Parser, arguments: list[str]) -> None:

@@ -153,9 +153,9 @@ def gym_source(
         is_vector = isinstance(probe, VectorEnv)
         own = _spaces_of(probe)
         obs, info = probe.reset(seed=0)
-        if not is_vector:
-            for part in parts_of(own[0]):
-                singles.stack(part, [obs])
+        parts = list(parts_of(own[0]))  # A space that is refused says more than its values do.
+        for part in [] if is_vector else parts:
+            singles.stack(part, [obs])
         spaces = Spaces(
             *own,
             mask_in_info=info.get(MASK) is not None,
