@@ -22,7 +22,6 @@ using Seconds = std::chrono::duration<double>;
 
 constexpr int64_t kBatchRows = 1024;
 constexpr int64_t kGroupRows = 256;
-constexpr int kQueuedSteps = 16;  // As in a run.
 
 // Of one of the `parts` that a call has. A first quarter of the calls is warm-up.
 absl::StatusOr<nlohmann::json> Time(const Lane::Graph& call, Seconds seconds, int parts = 1) {
@@ -39,7 +38,7 @@ absl::StatusOr<nlohmann::json> Time(const Lane::Graph& call, Seconds seconds, in
 }
 
 absl::Status RunQueued(const Lane::Graph& step, Lane& lane) {
-  for (int i = 0; i < kQueuedSteps; ++i) RETURN_IF_ERROR(step());
+  for (int i = 0; i < Lane::kMostQueued; ++i) RETURN_IF_ERROR(step());
   return lane.Finish();
 }
 
@@ -53,7 +52,7 @@ absl::StatusOr<nlohmann::json> Measure(const std::shared_ptr<Device>& device,
   for (const auto& way : {std::pair<const char*, Lane::Graph>{"step", steps.ours},
                           {"eager_step", [&] { return lane.Run(steps.eager); }}}) {
     ASSIGN_OR_RETURN(report[way.first],
-                     Time([&] { return RunQueued(way.second, lane); }, seconds, kQueuedSteps));
+                     Time([&] { return RunQueued(way.second, lane); }, seconds, Lane::kMostQueued));
   }
 
   const at::Tensor& weights = steps.weights.networks()[0].flat();

@@ -18,6 +18,8 @@ class Lane {
  public:
   using Work = std::function<void()>;
   using Graph = std::function<absl::Status()>;
+  // A stop cannot take back the updates that are queued on a GPU, so only so many ever are.
+  static constexpr int kMostQueued = 16;
 
   virtual ~Lane() = default;
 

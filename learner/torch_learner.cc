@@ -182,7 +182,6 @@ class TorchLearner final : public Learner {
   }
 
   absl::Status RunUpdates(const Batch& batch, const Lesson& lesson) {
-    constexpr int64_t kMostQueued = 16;
     RETURN_IF_ERROR(batch.block().CopyTo(work_.batch, stream()));
     RETURN_IF_ERROR(lane_->Run([this, lesson] {
       work_.learning_rate.fill_(lesson.learning_rate);
@@ -197,8 +196,7 @@ class TorchLearner final : public Learner {
       RETURN_IF_ERROR(lane_->Run(
           [this, version = lesson.version, updates] { algorithm_->Choose(version, updates); }));
       RETURN_IF_ERROR(update_());
-      // A stop cannot take back the updates that are queued on a GPU, so only a few ever are.
-      if (updates % kMostQueued == kMostQueued - 1) RETURN_IF_ERROR(lane_->Finish());
+      if ((updates + 1) % Lane::kMostQueued == 0) RETURN_IF_ERROR(lane_->Finish());
     } while (++updates < plan_.passes * plan_.updates_per_pass && !lesson.stop());
     updates_ += updates;
     ++outcome_.batches;

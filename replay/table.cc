@@ -144,7 +144,7 @@ int64_t Table::AddOne(const Rows& rows, const StoredColumns& stored, int64_t row
   return id;
 }
 
-// Each stage goes over all the rows before the next begins, so that their cache misses overlap.
+// The streams are opened first, so that their cache misses overlap.
 void Table::Enqueue(const Rows& rows, const StoredColumns& stored, int64_t first,
                     std::span<int64_t> ids) {
   const int64_t count = std::min(kRun, rows.count - first);

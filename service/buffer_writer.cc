@@ -52,34 +52,30 @@ absl::StatusOr<std::vector<Column>> ColumnsOf(const zmq::message_t& block, const
 
 }  // namespace
 
-int64_t BufferWriter::Write::bytes() const {
-  return WriteBytes(static_cast<int64_t>(block.size()), numbers, priorities);
-}
-
 absl::Status BufferWriter::Hold(const Insert& insert, zmq::message_t block) {
   RETURN_IF_ERROR(CheckBlock(insert.fields, insert.rows, block.size()));
   RETURN_IF_ERROR(CheckWriteRows(insert.rows));
-  Write write = {insert.sequence,
-                 insert.fields,
-                 insert.rows,
-                 {insert.streams.begin(), insert.streams.end()},
-                 {insert.priorities.begin(), insert.priorities.end()},
-                 std::move(block)};
+  HeldWrite write = {insert.sequence,
+                     insert.fields,
+                     insert.rows,
+                     {insert.streams.begin(), insert.streams.end()},
+                     {insert.priorities.begin(), insert.priorities.end()},
+                     std::move(block)};
   for (int64_t& stream : write.numbers) stream = PrivateStream(client_, stream);
   return Hold(std::move(write));
 }
 
 absl::Status BufferWriter::Hold(const Update& update) {
   RETURN_IF_ERROR(CheckWriteRows(std::ssize(update.ids)));
-  return Hold(Write{update.sequence,
-                    {},
-                    0,
-                    {update.ids.begin(), update.ids.end()},
-                    {update.priorities.begin(), update.priorities.end()},
-                    {}});
+  return Hold(HeldWrite{update.sequence,
+                        {},
+                        0,
+                        {update.ids.begin(), update.ids.end()},
+                        {update.priorities.begin(), update.priorities.end()},
+                        {}});
 }
 
-absl::Status BufferWriter::Hold(Write write) {
+absl::Status BufferWriter::Hold(HeldWrite write) {
   if (write.sequence == 0 || write.sequence > next_sequence_.value_or(write.sequence)) {
     return Invalid("got sequence ", write.sequence, ", expected ", next_sequence_.value_or(1));
   }
@@ -105,7 +101,7 @@ void BufferWriter::Disconnect() {
   next_sequence_.reset();
 }
 
-absl::Status BufferWriter::Store(const Write& write, ReplayBuffer& buffer) {
+absl::Status BufferWriter::Store(const HeldWrite& write, ReplayBuffer& buffer) {
   const int64_t only = PrivateStream(client_, 0);
   Rows rows = {write.rows, {}, write.numbers, write.priorities, {client_, write.sequence}};
   if (write.numbers.empty() && write.rows == 1) rows.streams = {&only, 1};
@@ -121,7 +117,7 @@ absl::Status BufferWriter::Store(const Write& write, ReplayBuffer& buffer) {
   return buffer.Add(rows, std::chrono::seconds(0));
 }
 
-void BufferWriter::NoteStreams(const Write& write, ReplayBuffer& buffer) {
+void BufferWriter::NoteStreams(const HeldWrite& write, ReplayBuffer& buffer) {
   if (write.numbers.empty()) recent_.insert(PrivateStream(client_, 0));
   recent_.insert(write.numbers.begin(), write.numbers.end());
   if (recent_.size() <= kMaxOpenStreams) return;
@@ -135,7 +131,7 @@ std::optional<Ack> BufferWriter::Apply(ReplayBuffer& buffer) {
   const size_t before = held_.size();
   // An Ack names one refusal, so none follows another.
   for (bool refused = false; !held_.empty() && !refused; held_.pop_front()) {
-    const Write& write = held_.front();
+    const HeldWrite& write = held_.front();
     const bool is_insert = write.fields.size() > 0;
     const absl::Status applied = write.sequence <= ack_.sequence ? absl::OkStatus()
                                  : is_insert                     ? Store(write, buffer)

@@ -12,6 +12,7 @@
 
 #include "rollpack/replay_buffer.h"
 #include "schema/messages.h"
+#include "service/held_write.h"
 
 namespace rollpack {
 
@@ -34,23 +35,12 @@ class BufferWriter {
   void Close(ReplayBuffer& buffer, bool left);
 
  private:
-  struct Write {
-    uint64_t sequence = 0;
-    Spec fields;  // Empty for an Update.
-    int64_t rows = 0;
-    std::vector<int64_t> numbers;  // Streams, or ids.
-    std::vector<double> priorities;
-    zmq::message_t block;
-
-    int64_t bytes() const;
-  };
-
-  absl::Status Hold(Write write);
-  absl::Status Store(const Write& write, ReplayBuffer& buffer);
-  void NoteStreams(const Write& write, ReplayBuffer& buffer);
+  absl::Status Hold(HeldWrite write);
+  absl::Status Store(const HeldWrite& write, ReplayBuffer& buffer);
+  void NoteStreams(const HeldWrite& write, ReplayBuffer& buffer);
 
   uint64_t client_;
-  std::deque<Write> held_;
+  std::deque<HeldWrite> held_;
   int64_t held_bytes_ = 0;
   std::optional<uint64_t> next_sequence_;  // A connection's first write may have any.
   Ack ack_;

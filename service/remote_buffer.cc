@@ -92,8 +92,8 @@ absl::Status RemoteBuffer::Handle(Message& message) {
     }
   } else if (const auto* ack = std::get_if<Ack>(&message)) {
     for (; sent_ > 0 && writes_.front().sequence <= ack->sequence; writes_.pop_front(), --sent_) {
-      bytes_ -= writes_.front().bytes;
-      sent_bytes_ -= writes_.front().bytes;
+      bytes_ -= writes_.front().bytes();
+      sent_bytes_ -= writes_.front().bytes();
     }
     SendWrites();
     lost_sessions_ = 0;
@@ -131,18 +131,18 @@ absl::Status RemoteBuffer::AwaitRoom(Duration patience, absl::FunctionRef<bool()
   return waited;
 }
 
-void RemoteBuffer::Post(Write write) {
+void RemoteBuffer::Post(HeldWrite write) {
   write.sequence = ++last_write_;
-  bytes_ += write.bytes;
+  bytes_ += write.bytes();
   writes_.push_back(std::move(write));
   SendWrites();
 }
 
 void RemoteBuffer::SendWrites() {
   for (; joined_ && sent_ < std::ssize(writes_); ++sent_) {
-    Write& write = writes_[sent_];
-    if (!HasCredit(sent_, sent_bytes_ + write.bytes)) return;
-    sent_bytes_ += write.bytes;
+    HeldWrite& write = writes_[sent_];
+    if (!HasCredit(sent_, sent_bytes_ + write.bytes())) return;
+    sent_bytes_ += write.bytes();
     if (write.fields.size() == 0) {
       client_->Send(Update{write.sequence, write.numbers, write.priorities});
     } else {
@@ -166,14 +166,12 @@ absl::Status RemoteBuffer::Add(const Insert& insert, absl::FunctionRef<void(std:
         .rows = insert.rows,
         .numbers = {insert.streams.begin(), insert.streams.end()},
         .priorities = {insert.priorities.begin(), insert.priorities.end()},
-        .block = std::move(block),
-        .bytes = bytes});
+        .block = std::move(block)});
   return absl::OkStatus();
 }
 
 absl::Status RemoteBuffer::UpdatePriorities(const Update& update, Duration patience) {
   RETURN_IF_ERROR(CheckWriteRows(std::ssize(update.ids)));
-  const int64_t bytes = WriteBytes(0, update.ids, update.priorities);
   constexpr int64_t kMostKept = 1 << 16;
   RETURN_IF_ERROR(AwaitRoom(patience, [&] {
     return std::ssize(writes_) < kMostKept && bytes_ - sent_bytes_ <= kMaxBytesInFlight;
@@ -181,8 +179,7 @@ absl::Status RemoteBuffer::UpdatePriorities(const Update& update, Duration patie
   Post({.fields = {},
         .numbers = {update.ids.begin(), update.ids.end()},
         .priorities = {update.priorities.begin(), update.priorities.end()},
-        .block = {},
-        .bytes = bytes});
+        .block = {}});
   return absl::OkStatus();
 }
 

@@ -13,6 +13,7 @@
 #include <absl/status/statusor.h>
 
 #include "service/client.h"
+#include "service/held_write.h"
 
 namespace rollpack {
 
@@ -54,15 +55,6 @@ class RemoteBuffer {
   absl::StatusOr<Answer> Take(const Sample& sample, Duration patience);
 
  private:
-  struct Write {
-    uint64_t sequence = 0;
-    Spec fields;  // Empty for an Update.
-    int64_t rows = 0;
-    std::vector<int64_t> numbers;  // Streams, or ids.
-    std::vector<double> priorities;
-    zmq::message_t block;
-    int64_t bytes = 0;
-  };
   struct Request {
     Sample sample;
     std::optional<Answer> answer = std::nullopt;
@@ -75,7 +67,7 @@ class RemoteBuffer {
   absl::Status EndSession(const absl::Status& why);
   absl::Status AwaitRoom(Duration patience, absl::FunctionRef<bool()> has_room);
   int64_t unanswered() const;  // Samples.
-  void Post(Write write);
+  void Post(HeldWrite write);
   // Sends as many of the writes as there are credits for.
   void SendWrites();
 
@@ -86,7 +78,7 @@ class RemoteBuffer {
   bool closed_ = false;
   std::optional<Description> description_;
   bool describing_ = false;  // A newer one has been asked for.
-  std::deque<Write> writes_;
+  std::deque<HeldWrite> writes_;
   int64_t bytes_ = 0;  // Of them all.
   int64_t sent_ = 0;   // How many of the oldest this session has been sent.
   int64_t sent_bytes_ = 0;

@@ -4,7 +4,15 @@ from collections.abc import Callable, Iterator
 
 from rollpack import _core
 from rollpack._batch import Batch
-from rollpack._options import ClosedError
+from rollpack._options import ClosedError, whole_number
+
+
+def checked_sizes(size: int, prefetch: int) -> tuple[int, int]:
+    """Those arguments of `batches`, as ints."""
+    size, prefetch = whole_number("size", size), whole_number("prefetch", prefetch)
+    if size < 1 or prefetch < 0:
+        raise ValueError(f"got size {size} and prefetch {prefetch}; the least are 1 and 0")
+    return size, prefetch
 
 
 class Batches(Iterator[Batch]):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rollpack import _core
 from rollpack._arrays import integers, reals
 from rollpack._batch import Batch, BatchLayout
-from rollpack._batches import Batches
+from rollpack._batches import Batches, checked_sizes
 from rollpack._downloads import Description, Download, PendingIds, is_on_gpu
 from rollpack._options import (
     ClosedError,
@@ -92,6 +92,10 @@ class ReplayBuffer:
         self._server_failures: list[Callable[[], BaseException | None]] = []
         self._known = (fields, complete)  # One attribute, as threads may race to the first add.
 
+    def _read_fields(self) -> None:
+        _, fields, complete, _, _ = self._core.describe()
+        self._known = (fields, complete)
+
     @classmethod
     def load(
         cls,
@@ -123,7 +127,7 @@ class ReplayBuffer:
     def fields(self) -> dict[str, Field]:
         """Those known so far: all of them after the first `add`."""
         if not self._known[1]:
-            self._known = self._core.describe()[1:3]  # A server may have set them.
+            self._read_fields()  # A server may have set them.
         return dict(self._known[0])
 
     def add(
@@ -171,7 +175,7 @@ class ReplayBuffer:
             fields = infer_fields(rows, arrays, fields, self._sums_reward)
             cast = cast_rows(arrays, fields)
             self._core.set_fields(fields, cast, numbers, weights)
-            self._known = self._core.describe()[1:3]
+            self._read_fields()
             if list(self._known[0].items()) != list(fields.items()):  # Another thread was first.
                 return self.add(arrays, numbers, priorities=weights, timeout=timeout)
         else:
@@ -198,7 +202,7 @@ class ReplayBuffer:
             described.append(None if value is None else download.per_row(what, value, count))
         if not complete:
             self._core.set_fields_from(fields, count, described)
-            self._known = self._core.describe()[1:3]  # Another thread may have been first.
+            self._read_fields()  # Another thread may have been first.
             return self._add_from_gpu(arrays, extras, timeout)
         return PendingIds(
             self._core.add_from(download.device, download.stream, count, described, timeout)
@@ -250,9 +254,7 @@ class ReplayBuffer:
         Up to `prefetch` of them are gathered and copied on another thread while the caller works.
         A `Fifo` gets those back when the iterator is closed or dropped, or its thread samples anew.
         """
-        size, prefetch = whole_number("size", size), whole_number("prefetch", prefetch)
-        if size < 1 or prefetch < 0:
-            raise ValueError(f"got size {size} and prefetch {prefetch}; the least are 1 and 0")
+        size, prefetch = checked_sizes(size, prefetch)
         timeout, beta = optional_real("timeout", timeout), optional_real("beta", beta)
 
         def start() -> _core.Prefetcher | None:

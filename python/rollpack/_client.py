@@ -12,6 +12,7 @@ import numpy as np
 from rollpack import _core
 from rollpack._arrays import Array, integers, reals
 from rollpack._batch import Batch, BatchLayout
+from rollpack._batches import checked_sizes
 from rollpack._endpoint import Endpoint, Keys
 from rollpack._options import ClosedError, Field, optional_real, whole_number
 from rollpack._packed import ReceivedBlock, download
@@ -180,9 +181,7 @@ class Client:
         Those that a loop leaves go to this client's next call with the same size and beta; it
         keeps about 16 in all. Nothing is fetched ahead from a `Fifo`.
         """
-        size, prefetch = whole_number("size", size), whole_number("prefetch", prefetch)
-        if size < 1 or prefetch < 0:
-            raise ValueError(f"got size {size} and prefetch {prefetch}; the least are 1 and 0")
+        size, prefetch = checked_sizes(size, prefetch)
         timeout, beta = optional_real("timeout", timeout), optional_real("beta", beta)
         return _Batches(self, size, beta, timeout, prefetch)
 
