@@ -33,7 +33,7 @@ nb::bytearray Copied(std::span<const T> values) {
   return nb::bytearray(values.data(), values.size_bytes());
 }
 
-// From and to the members of a rollpack._envs.group.EnvSpec.
+// From and to the members of a rollpack._env_spec.EnvSpec.
 inline EnvSpec EnvSpecFrom(nb::handle spec) {
   return {SpecFrom(nb::cast<nb::dict>(spec.attr("fields"))),
           nb::cast<int64_t>(spec.attr("actions")),
@@ -45,7 +45,7 @@ inline EnvSpec EnvSpecFrom(nb::handle spec) {
 
 inline nb::object ToPython(const std::optional<EnvSpec>& spec) {
   if (!spec) return nb::none();
-  return nb::module_::import_("rollpack._envs.group")
+  return nb::module_::import_("rollpack._env_spec")
       .attr("EnvSpec")(FieldsOf(spec->observation), spec->actions, spec->low, spec->high,
                        spec->longest_episode, spec->layout);
 }

@@ -9,7 +9,7 @@ from typing import Any
 
 from rollpack import _core
 from rollpack._arrays import Array, as_numpy, cast, dtype_name, flat, is_bfloat16, widen_bfloat16
-from rollpack._envs.group import EnvSpec
+from rollpack._env_spec import EnvSpec
 from rollpack._options import ClosedError, Field
 from rollpack._packed import download, view
 from rollpack._target import Target, import_torch

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rollpack._endpoint import Endpoint
-from rollpack._envs.group import EnvSpec
+from rollpack._env_spec import EnvSpec
 from rollpack._options import Field, RateLimit, Sampler, Window
 
 _Streams = NDArray[np.int64] | None

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rollpack import _layout as layout
 from rollpack._arrays import as_numpy
-from rollpack._envs import layout
 
 FORMAT_VERSION = "1"
 

@@ -14,11 +14,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NoReturn
 
-from rollpack._envs.errors import TRACEBACK_END, TRACEBACK_START
-
 PACKAGE = Path(__file__).parent
 FAILED = 1
 WRONG_USAGE = 2
+# In an actor's log, the lines between these two are a traceback.
+TRACEBACK_START = "--- the environment raised ---"
+TRACEBACK_END = "--- end of traceback ---"
 
 _PREFIX = "rollpack: "
 _PR_SET_PDEATHSIG = 1

@@ -11,7 +11,7 @@ import numpy as np
 from rollpack import _core
 from rollpack._arrays import Array, widen_bfloat16
 from rollpack._endpoint import Endpoint
-from rollpack._envs.group import EnvSpec, row_type
+from rollpack._env_spec import EnvSpec, row_type
 from rollpack._options import Field
 from rollpack._packed import download
 from rollpack._rows import cast_rows, infer_fields, read_rows

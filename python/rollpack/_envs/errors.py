@@ -3,9 +3,7 @@
 import sys
 import traceback
 
-# In an actor's log, the lines between these two are a traceback.
-TRACEBACK_START = "--- the environment raised ---"
-TRACEBACK_END = "--- end of traceback ---"
+from rollpack._programs import TRACEBACK_END, TRACEBACK_START
 
 
 class UnusableError(Exception):

@@ -1,32 +1,13 @@
 """What the actor loop needs of any kind of Python environment."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from rollpack._arrays import Array
-from rollpack._options import Field
-
-
-@dataclass(frozen=True)
-class EnvSpec:
-    """As the C++ struct of that name."""
-
-    fields: dict[str, Field]
-    actions: int
-    low: Sequence[float] = ()
-    high: Sequence[float] = ()
-    longest_episode: int = 0
-    layout: str = ""
-
-
-def row_type(fields: Mapping[str, Field]) -> np.dtype[Any]:
-    """Of a packed row. uint16 stands for bfloat16."""
-    return np.dtype(
-        [(name, f.dtype.replace("bfloat16", "uint16"), f.shape) for name, f in fields.items()]
-    )
+from rollpack._env_spec import EnvSpec
 
 
 class Step(NamedTuple):

@@ -14,8 +14,8 @@ from rollpack._arrays import Array
 from rollpack._envs import singles
 from rollpack._envs.errors import MisbehavedError, UnusableError
 from rollpack._envs.group import Group, Joined, Source, Step
-from rollpack._envs.layout import Part
 from rollpack._envs.spaces import MASK, Spaces, each, parts_of
+from rollpack._layout import Part
 
 # Gives a single environment, or a vector one: of the size that it is asked for, if it can.
 Factory = Callable[[int], Any]

@@ -14,8 +14,8 @@ import numpy as np
 from rollpack._arrays import Array
 from rollpack._envs.errors import MisbehavedError
 from rollpack._envs.group import Step
-from rollpack._envs.layout import Part
 from rollpack._envs.spaces import MASK, Spaces, each, read
+from rollpack._layout import Part
 
 _NUMBER = (float, int, np.number)
 

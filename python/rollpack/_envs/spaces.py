@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rollpack import _layout as layout
 from rollpack._arrays import Array, cast
-from rollpack._envs import layout
+from rollpack._env_spec import EnvSpec, row_type
 from rollpack._envs.errors import MisbehavedError, UnusableError
-from rollpack._envs.group import EnvSpec, row_type
-from rollpack._envs.layout import Part
+from rollpack._layout import Part
 from rollpack._options import Field
 
 MASK = "action_mask"

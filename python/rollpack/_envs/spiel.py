@@ -7,8 +7,9 @@ import numpy as np
 import pyspiel
 
 from rollpack._arrays import Array
+from rollpack._env_spec import EnvSpec, row_type
 from rollpack._envs.errors import UnusableError
-from rollpack._envs.group import EnvSpec, Source, Step, row_type
+from rollpack._envs.group import Source, Step
 from rollpack._options import Field
 
 _Type = pyspiel.GameType
