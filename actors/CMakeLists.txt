@@ -1,12 +1,12 @@
-rollpack_library(actor SOURCES actor.cc actor_loop.cc evaluation.cc exploitability.cc native_group.cc
-  PUBLIC rollpack::schema PRIVATE rollpack::client)
+rollpack_library(actor FOLDERS evaluation loop PUBLIC rollpack::schema PRIVATE rollpack::client)
 
 if(NOT ROLLPACK_WITH_PROGRAMS)
   return()
 endif()
 
-rollpack_library(environments
-  SOURCES cartpole.cc catch.cc corridor.cc kuhn.cc leduc.cc pendulum.cc program.cc registry.cc
-  PUBLIC rollpack::actor PRIVATE rollpack::client rollpack::settings)
+# Environments are compiled one by one, so that each may use any name for its constants.
+file(GLOB environments CONFIGURE_DEPENDS envs/*.cc poker/*.cc)
+rollpack_library(environments FOLDERS play program SOURCES ${environments}
+  PUBLIC rollpack::actor rollpack::games PRIVATE rollpack::client rollpack::settings)
 
-rollpack_program(actor SOURCES main.cc LINK rollpack::environments)
+rollpack_program(actor SOURCES program/main.cc LINK rollpack::environments)

@@ -8,7 +8,9 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/rollpack)
 # Each part has a file of its own, so that it can be used without what the others need.
 function(rollpack_export part headers)
   install(TARGETS ${ARGN} EXPORT ${part} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-  install(DIRECTORY ${headers}/include/ TYPE INCLUDE)
+  # The headers in sub-folders of include/rollpack/ are for rollpack's other components alone.
+  file(GLOB public CONFIGURE_DEPENDS ${headers}/include/rollpack/*.h)
+  install(FILES ${public} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/rollpack)
   install(EXPORT ${part} NAMESPACE rollpack:: DESTINATION ${package_dir})
 endfunction()
 

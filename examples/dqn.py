@@ -25,14 +25,14 @@ def greedy_return(network: torch.nn.Module, device: str, episodes: int = 5) -> f
 
 
 def train(steps: int, goal: float, seed: int, device: str) -> float:
-    """Trains until a greedy return reaches `goal`, or for `steps`. Returns the last one."""
+    """Trains until the greedy return reaches `goal`, or for `steps`. Returns the last return."""
     torch.manual_seed(seed)
     torch.set_num_threads(1)
     random = np.random.default_rng(seed)
     nn = torch.nn
     layers = [nn.Linear(4, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 2)]
     network = nn.Sequential(*layers).to(device)
-    frozen = copy.deepcopy(network)
+    target_network = copy.deepcopy(network)
     optimizer = torch.optim.Adam(network.parameters(), lr=1e-3, fused=True)
     buffer = rollpack.ReplayBuffer(
         100_000,
@@ -52,7 +52,8 @@ def train(steps: int, goal: float, seed: int, device: str) -> float:
         action = np.where(explore, random.integers(2, size=ENVS), best)
         next_obs, reward, terminated, truncated, _ = envs.step(action)
         rows = {"obs": obs, "action": action, "reward": reward, "next_obs": next_obs}
-        # After an episode's end, Gymnasium spends one step on the reset. That is no transition.
+        # After an episode ends, Gymnasium spends one step on the reset. `where` leaves that step
+        # out, because it is not a transition.
         buffer.add(
             {**rows, "terminated": terminated, "truncated": truncated},
             streams=range(ENVS),
@@ -65,8 +66,8 @@ def train(steps: int, goal: float, seed: int, device: str) -> float:
         batch = buffer.sample(128, beta=0.4 + 0.6 * turn * ENVS / steps)
         with torch.no_grad():
             choice = network(batch["next_obs"]).argmax(1, keepdim=True)
-            future = frozen(batch["next_obs"]).gather(1, choice).squeeze(1)
-            target = batch["reward"] + batch["discount"] * future
+            next_value = target_network(batch["next_obs"]).gather(1, choice).squeeze(1)
+            target = batch["reward"] + batch["discount"] * next_value
         value = network(batch["obs"]).gather(1, batch["action"].unsqueeze(1)).squeeze(1)
         loss = (batch.weights * nn.functional.huber_loss(value, target, reduction="none")).mean()
         optimizer.zero_grad()
@@ -75,7 +76,7 @@ def train(steps: int, goal: float, seed: int, device: str) -> float:
         buffer.update_priorities(batch.ids, (value - target).abs())
 
         if turn % 100 == 0:
-            frozen.load_state_dict(network.state_dict())
+            target_network.load_state_dict(network.state_dict())
         if turn % 500 == 0:
             score = greedy_return(network, device)
             print(f"{turn * ENVS:,} steps: return {score:.0f}")

@@ -25,7 +25,7 @@ ENV_NAME = "py:recurrent_learner:Recall"
 
 
 class Recall(gymnasium.Env):
-    """Observes [cue, is it time to answer]."""
+    """Observes [the cue, whether it is time to answer]."""
 
     observation_space = gymnasium.spaces.Box(-1, 1, (2,))
     action_space = gymnasium.spaces.Discrete(2)
@@ -42,7 +42,7 @@ class Recall(gymnasium.Env):
 
 
 class Agent(nn.Module):
-    """A GRU under a policy and a value."""
+    """A GRU with a policy head and a value head."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -55,13 +55,13 @@ class Agent(nn.Module):
         return outputs[:, :2].log_softmax(1), outputs[:, 2], state
 
     def act(self, request: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """The server draws the action, and records "state" with the step."""
+        """The server's policy. The server samples the action, and records "state" with the step."""
         state = self.memory[request["stream"]] * ~request["first"][:, None]
         log_probs, _, self.memory[request["stream"]] = self(request["obs"], state)
         return {"action_probs": log_probs.exp(), "state": state}
 
     def loss(self, batch: Mapping[str, Tensor]) -> Tensor:
-        """PPO's, on whole episodes, from the state that the first step was recorded with."""
+        """The PPO loss on whole episodes, unrolled from the state recorded with the first step."""
         state, steps = batch["state"][:, 0], []
         for obs in batch["obs"].unbind(1):
             *outputs, state = self(obs, state)
@@ -88,7 +88,7 @@ def main() -> None:
     returns: deque[float] = deque(maxlen=500)
 
     with rollpack.Server("tcp://127.0.0.1:0", buffer, agent.act, config) as server:
-        # An actor imports a module only if its own command line names it.
+        # An actor imports an environment's module only if the actor's command line names it.
         command = ["-m", "rollpack", "actor", "--connect", server.address, f"env.name={ENV_NAME}"]
         actor = subprocess.Popen([sys.executable, *command], cwd=Path(__file__).parent)
         for batch in buffer.batches(64, timeout=60):

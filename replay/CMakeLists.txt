@@ -1,15 +1,20 @@
 rollpack_library(replay
-  SOURCES archive.cc assembler.cc bits.cc block.cc buffer_state.cc convert.cc device.cc feed.cc
-          gatherer.cc inbox.cc layout.cc options.cc pages.cc prefetcher.cc prioritized_sampler.cc
-          replay_buffer.cc replay_buffer_downloads.cc slot_pool.cc store.cc sum_tree.cc table.cc
-          table_file.cc unpack_plan.cc window.cc workers.cc
+  FOLDERS buffer device download edits encoding eviction feed files gather samplers store windows
   PUBLIC rollpack::schema Threads::Threads
   PRIVATE absl::function_ref absl::str_format)
 target_include_directories(rollpack_replay SYSTEM PRIVATE ${xxHash_INCLUDE_DIR})
+if(LZ4_INCLUDE_DIR AND LZ4_LIBRARY)
+  target_include_directories(rollpack_replay SYSTEM PRIVATE ${LZ4_INCLUDE_DIR})
+  target_link_libraries(rollpack_replay PRIVATE ${LZ4_LIBRARY})
+  target_compile_definitions(rollpack_replay PRIVATE ROLLPACK_WITH_LZ4)
+endif()
 
 if(ROLLPACK_WITH_CUDA)
-  target_sources(rollpack_replay PRIVATE cuda_device.cc)
-  rollpack_kernels(rollpack_replay kernels.cu)
+  rollpack_folders(rollpack_replay cuda)
+  list(GET ROLLPACK_CUDA_ARCHITECTURES 0 oldest)
+  string(REGEX MATCH "^[0-9]+" oldest ${oldest}) # Such as 90 of 90a.
+  target_compile_definitions(rollpack_replay PRIVATE ROLLPACK_OLDEST_GPU=${oldest})
+  rollpack_kernels(rollpack_replay kernels/kernels.cu)
 else()
-  target_sources(rollpack_replay PRIVATE no_cuda.cc)
+  rollpack_folders(rollpack_replay cuda/absent)
 endif()

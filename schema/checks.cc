@@ -1,4 +1,4 @@
-#include "schema/checks.h"
+#include "rollpack/schema/checks.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,9 +9,10 @@
 #include <tuple>
 #include <utility>
 
-#include "schema/block_layout.h"
-#include "schema/patterns.h"
-#include "schema/status.h"
+#include "rollpack/schema/block_layout.h"
+#include "rollpack/schema/info.h"
+#include "rollpack/schema/patterns.h"
+#include "rollpack/schema/status.h"
 
 namespace rollpack {
 namespace {
@@ -68,20 +69,41 @@ absl::Status BadValue(std::string_view field, DType dtype) {
       field, dtype == DType::kBool ? "holds a value other than 0 and 1" : "holds NaN or infinity");
 }
 
-absl::Status CheckRows(std::span<const uint8_t> rows, const Spec& spec, bool need_legal_action) {
+// Whether a mask allows an action or, for a composite action, a choice for each discrete value.
+bool AllowsAnAction(std::span<const uint8_t> mask, const EnvSpec& env) {
+  const auto allows = [](std::span<const uint8_t> part) {
+    return std::ranges::find(part, 1) != part.end();
+  };
+  for (const int64_t count : env.choices) {
+    if (count > 0 && !allows(mask.first(count))) return false;
+    mask = mask.subspan(count);
+  }
+  return env.is_composite() || allows(mask);
+}
+
+absl::Status CheckInfo(const Act& act, int64_t rows) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, SplitInfoNames(act.info_names));
+  if (std::ranges::any_of(act.info_rows, [rows](uint32_t row) { return row >= rows; }))
+    return Invalid("info_rows: holds a row outside the group");
+  return ExpectSize("info_values", act.info_values.size(),
+                    std::ssize(act.info_rows) * std::ssize(names));
+}
+
+absl::Status CheckRows(std::span<const uint8_t> rows, const EnvSpec& env, bool need_legal_action) {
+  const Spec& spec = env.observation;
   const int64_t count = std::ssize(rows) / spec.row_bytes();
   for (size_t i = 0; i < spec.size(); ++i) {
     const Field& field = spec[i];
     const int64_t bytes = field.bytes();
     const bool is_binary = field.bits || field.name == fields::kPlayer;
-    const bool is_live_mask = need_legal_action && field.name == fields::kActionMask;
-    const bool all_at_once = spec.size() == 1 && !is_live_mask;
+    const bool must_allow_action = need_legal_action && field.name == fields::kActionMask;
+    const bool all_at_once = spec.size() == 1 && !must_allow_action;
     for (int64_t row = 0; row < (all_at_once ? 1 : count); ++row) {
       const auto value =
           all_at_once ? rows : rows.subspan(row * spec.row_bytes() + spec.offset(i), bytes);
       if (is_binary && !AllBits(value, field.dtype)) return BadValue(field.name, DType::kBool);
       if (!is_binary && !AllValid(value, field.dtype)) return BadValue(field.name, field.dtype);
-      if (is_live_mask && std::ranges::find(value, 1) == value.end()) {
+      if (must_allow_action && !AllowsAnAction(value, env)) {
         return FieldError(field.name, "environment ", row, " has no legal action");
       }
     }
@@ -95,7 +117,12 @@ absl::Status CheckGroupFits(const EnvSpec& spec, int64_t envs) {
   constexpr int64_t kFraming = 1024;
   const int64_t act = 2 * spec.observation.row_bytes() + 12;
   const int64_t reply = 2 * spec.actions * 4 + 8;
-  const int64_t bytes = kFraming + envs * std::max(act, reply);
+  const int64_t rows = envs * spec.agents;
+  if (rows > kMaxActorEnvs) {
+    return Invalid(envs, " environments of ", spec.agents, " agents are over an actor's limit of ",
+                   kMaxActorEnvs, " rows; lower actors.envs");
+  }
+  const int64_t bytes = kFraming + rows * std::max(act, reply);
   if (bytes <= kMaxMessageBytes) return absl::OkStatus();
   return Invalid("a group of ", envs, " environments needs messages of ", bytes,
                  " bytes, over the limit of ", kMaxMessageBytes, "; lower actors.envs");
@@ -123,6 +150,12 @@ absl::Status CheckAct(const Act& act, const EnvSpec& spec, int64_t envs) {
     RETURN_IF_ERROR(ExpectSize(name, values.size() / SizeOf(dtype), steps));
     if (!AllValid(values, dtype)) return BadValue(name, dtype);
   }
+  for (const auto& [name, flags] : {std::pair{"waiting", act.waiting}, {"first", act.first}}) {
+    if (flags.empty()) continue;
+    RETURN_IF_ERROR(ExpectSize(name, flags.size(), envs));
+    if (!AllValid(flags, DType::kBool)) return BadValue(name, DType::kBool);
+  }
+  if (!act.info_rows.empty()) RETURN_IF_ERROR(CheckInfo(act, steps));
   int64_t ended = 0;
   for (int64_t i = 0; i < steps; ++i) {
     if (act.Ended(i) && act.IsIdle(i)) return Invalid("environment ", i, " is idle, and also ends");
@@ -130,8 +163,8 @@ absl::Status CheckAct(const Act& act, const EnvSpec& spec, int64_t envs) {
   }
   RETURN_IF_ERROR(
       ExpectSize("final_observations", act.final_observations.size(), ended * row_bytes));
-  RETURN_IF_ERROR(CheckRows(act.observations, spec.observation, /*need_legal_action=*/true));
-  return CheckRows(act.final_observations, spec.observation, /*need_legal_action=*/false);
+  RETURN_IF_ERROR(CheckRows(act.observations, spec, /*need_legal_action=*/true));
+  return CheckRows(act.final_observations, spec, /*need_legal_action=*/false);
 }
 
 absl::Status CheckActions(const Actions& reply, const EnvSpec& spec, int64_t envs) {

@@ -6,14 +6,16 @@
 
 #include <flatbuffers/flatbuffers.h>
 
-#include "schema/codec.h"
-#include "schema/status.h"
+#include "rollpack/schema/codec.h"
+#include "rollpack/schema/info.h"
+#include "rollpack/schema/status.h"
 #include "wire_generated.h"
 
 namespace rollpack {
 namespace {
 
-// The verifier aligns an array's length, but not elements that are wider than it.
+// Views an array in place. The FlatBuffers verifier checks only the alignment of an array's 4-byte
+// length, so the alignment of wider elements is checked here.
 template <typename T>
 absl::StatusOr<std::span<const T>> View(const flatbuffers::Vector<T>* array) {
   if (array == nullptr || array->size() == 0) return std::span<const T>();
@@ -23,7 +25,8 @@ absl::StatusOr<std::span<const T>> View(const flatbuffers::Vector<T>* array) {
   return std::span<const T>(array->data(), array->size());
 }
 
-absl::StatusOr<Spec> SpecOf(const flatbuffers::Vector<flatbuffers::Offset<wire::Field>>* list) {
+absl::StatusOr<Spec> SpecOf(const flatbuffers::Vector<flatbuffers::Offset<wire::Field>>* list,
+                            decltype(Spec::Create)* create = Spec::Create) {
   if (list == nullptr || list->size() == 0) return Spec();
   std::vector<Field> fields;
   for (const wire::Field* in : *list) {
@@ -32,11 +35,14 @@ absl::StatusOr<Spec> SpecOf(const flatbuffers::Vector<flatbuffers::Offset<wire::
                       {shape.begin(), shape.end()},
                       static_cast<DType>(in->dtype()),
                       in->bits(),
-                      in->stack()});
-    // Tables may share one long name or shape, so make no further copy of one.
+                      in->stack(),
+                      in->compress(),
+                      in->ragged()});
+    // Many tables of a message may point at one huge name or shape. Stop at the first, which
+    // Spec::Create rejects, instead of copying it again and again.
     if (in->name()->size() > Spec::kMaxNameBytes || shape.size() > Spec::kMaxRank) break;
   }
-  return Spec::Create(std::move(fields));
+  return create(std::move(fields));
 }
 
 absl::StatusOr<EnvSpec> EnvSpecOf(const wire::Declare& in) {
@@ -49,11 +55,16 @@ absl::StatusOr<EnvSpec> EnvSpecOf(const wire::Declare& in) {
   spec.high.assign(high.begin(), high.end());
   spec.longest_episode = in.longest_episode();
   spec.layout = flatbuffers::GetString(in.layout());
+  spec.action_layout = flatbuffers::GetString(in.action_layout());
+  ASSIGN_OR_RETURN(const std::span<const int64_t> choices, View(in.choices()));
+  spec.choices.assign(choices.begin(), choices.end());
+  spec.agents = in.agents();
   RETURN_IF_ERROR(spec.Check());
   return spec;
 }
 
-// A peer's words, as they may be shown.
+// Returns a peer's text, shortened and with control characters escaped, so that it is safe to
+// print.
 std::string TextOf(const flatbuffers::String* text) {
   constexpr size_t kLongest = 4096;
   return Printable(flatbuffers::GetString(text).substr(0, kLongest));
@@ -66,6 +77,10 @@ absl::Status FaultOf(wire::Fault fault, const flatbuffers::String* text) {
   return {kCodes[static_cast<size_t>(std::min(fault, wire::Fault::Failed))], TextOf(text)};
 }
 
+absl::StatusOr<Message> Read(const wire::Hello& in) {
+  return Hello{in.evaluation(), in.queries_only(), in.follows_redirects(), in.ticket()};
+}
+
 absl::StatusOr<Message> Read(const wire::Welcome& in) {
   if (in.envs() < 1 || in.envs() > kMaxActorEnvs || in.timeout_ms() == 0) {
     return Invalid("Welcome asks for ", in.envs(), " environments and a timeout of ",
@@ -75,6 +90,8 @@ absl::StatusOr<Message> Read(const wire::Welcome& in) {
   if (in.spec() != nullptr) {
     ASSIGN_OR_RETURN(welcome.spec, EnvSpecOf(*in.spec()));
   }
+  welcome.redirect = flatbuffers::GetString(in.redirect());
+  welcome.ticket = in.ticket();
   return welcome;
 }
 
@@ -90,7 +107,8 @@ absl::StatusOr<Message> Read(const wire::Accept& in) {
   if (total < 1 || total > kMaxActorEnvs || std::ranges::count(sizes, 0U) > 0) {
     return Invalid("Accept grants an empty group, or ", total, " environments in all");
   }
-  return Accept{{sizes.begin(), sizes.end()}};
+  return Accept{
+      {sizes.begin(), sizes.end()}, flatbuffers::GetString(in.local_socket()), in.local_token()};
 }
 
 absl::StatusOr<Message> Read(const wire::Act& in) {
@@ -103,6 +121,12 @@ absl::StatusOr<Message> Read(const wire::Act& in) {
   ASSIGN_OR_RETURN(act.idle, View(in.idle()));
   ASSIGN_OR_RETURN(act.scores, View(in.scores()));
   ASSIGN_OR_RETURN(act.game_goes_on, View(in.game_goes_on()));
+  ASSIGN_OR_RETURN(act.waiting, View(in.waiting()));
+  ASSIGN_OR_RETURN(act.first, View(in.first()));
+  if (in.info_names() != nullptr)
+    act.info_names = {in.info_names()->c_str(), in.info_names()->size()};
+  ASSIGN_OR_RETURN(act.info_rows, View(in.info_rows()));
+  ASSIGN_OR_RETURN(act.info_values, View(in.info_values()));
   return act;
 }
 
@@ -135,17 +159,37 @@ absl::StatusOr<Message> Read(const wire::Report& in) {
       !is_finite(in.exploitability().value_or(0))) {
     return Invalid("Report needs finite numbers, and a length for each return");
   }
-  return Report{{returns.begin(), returns.end()},
-                {lengths.begin(), lengths.end()},
-                in.exploitability(),
-                in.cut()};
+  Report report = {{returns.begin(), returns.end()},
+                   {lengths.begin(), lengths.end()},
+                   in.exploitability(),
+                   in.cut()};
+  report.opponent = flatbuffers::GetString(in.opponent());
+  report.in_big_blinds = in.in_big_blinds();
+  ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                   SplitInfoNames(flatbuffers::GetString(in.info_names())));
+  ASSIGN_OR_RETURN(const std::span<const double> means, View(in.info_means()));
+  if (means.size() != names.size()) return Invalid("Report needs a mean for each name of info");
+  for (size_t i = 0; i < names.size(); ++i) report.info[names[i]] = means[i];
+  return report;
 }
 
 absl::StatusOr<Message> Read(const wire::Description& in) {
   if (in.timeout_ms() == 0) return Invalid("Description gives a timeout of 0 ms");
   ASSIGN_OR_RETURN(Spec fields, SpecOf(in.fields()));
-  Description description{in.timeout_ms(), std::move(fields), in.complete(), in.sums_reward(), {},
-                          in.is_queue()};
+  Description description{in.timeout_ms(),
+                          std::move(fields),
+                          in.complete(),
+                          in.sums_reward(),
+                          {},
+                          in.is_queue(),
+                          in.holds_batches(),
+                          in.rewrites(),
+                          TextOf(in.reward_field()),
+                          TextOf(in.sampling()),
+                          in.follows_streams(),
+                          in.max_writes()};
+  if (description.reward_field.size() > Spec::kMaxNameBytes)
+    return Invalid("the reward's name is too long");
   if (in.stats() == nullptr) return description;
   for (const wire::Count* count : *in.stats()) {
     const std::string name = TextOf(count->name());
@@ -156,10 +200,13 @@ absl::StatusOr<Message> Read(const wire::Description& in) {
 }
 
 absl::StatusOr<Message> Read(const wire::Insert& in) {
-  Insert insert{.sequence = in.sequence(), .rows = in.rows()};
+  Insert insert{.sequence = in.sequence(), .rows = in.rows(), .ack_may_wait = in.ack_may_wait()};
   ASSIGN_OR_RETURN(insert.fields, SpecOf(in.fields()));
   ASSIGN_OR_RETURN(insert.streams, View(in.streams()));
   ASSIGN_OR_RETURN(insert.priorities, View(in.priorities()));
+  ASSIGN_OR_RETURN(insert.ids, View(in.ids()));
+  if (!insert.ids.empty() && std::ssize(insert.ids) != insert.rows)
+    return Invalid("Insert has ", insert.ids.size(), " ids for ", insert.rows, " rows");
   return insert;
 }
 
@@ -175,19 +222,27 @@ absl::StatusOr<Message> Read(const wire::Ack& in) {
 }
 
 absl::StatusOr<Message> Read(const wire::Sample& in) {
-  return Sample{in.number(), in.size(), in.beta(), in.timeout_seconds()};
+  return Sample{in.number(), in.size(), in.beta(), in.timeout_seconds(), in.hold(), in.part_of()};
 }
 
 absl::StatusOr<Message> Read(const wire::Sampled& in) {
-  ASSIGN_OR_RETURN(Spec fields, SpecOf(in.fields()));
-  return Sampled{in.number(), std::move(fields), in.rows(), FaultOf(in.fault(), in.text())};
+  ASSIGN_OR_RETURN(Spec fields, SpecOf(in.fields(), Spec::CreateExtended));
+  Sampled sampled{in.number(), std::move(fields), in.rows(), FaultOf(in.fault(), in.text())};
+  const wire::Mass* const mass = in.mass();
+  if (mass == nullptr) return sampled;
+  for (const double value : {mass->total(), mass->smallest(), mass->beta()}) {
+    if (!std::isfinite(value) || value < 0) return Invalid("Sampled has ", value, " in its mass");
+  }
+  sampled.mass = {mass->total(), mass->smallest(), mass->beta(), mass->closed(),
+                  std::max<int64_t>(mass->allowed(), 0)};
+  return sampled;
 }
 
 absl::StatusOr<Message> Read(const wire::Envelope& in) {
   if (in.body() == nullptr) return Invalid("the message has no body");
   switch (in.body_type()) {
     case wire::Body::Hello:
-      return Hello{in.body_as_Hello()->evaluation(), in.body_as_Hello()->queries_only()};
+      return Read(*in.body_as_Hello());
     case wire::Body::Welcome:
       return Read(*in.body_as_Welcome());
     case wire::Body::Declare:
@@ -206,7 +261,7 @@ absl::StatusOr<Message> Read(const wire::Envelope& in) {
       return Read(*in.body_as_Refusal());
     case wire::Body::Evaluate:
       return Evaluate{in.body_as_Evaluate()->number(), in.body_as_Evaluate()->episodes(),
-                      in.body_as_Evaluate()->max_steps()};
+                      in.body_as_Evaluate()->max_steps(), in.body_as_Evaluate()->apart()};
     case wire::Body::Report:
       return Read(*in.body_as_Report());
     case wire::Body::Join:
@@ -223,6 +278,8 @@ absl::StatusOr<Message> Read(const wire::Envelope& in) {
       return Read(*in.body_as_Sample());
     case wire::Body::Sampled:
       return Read(*in.body_as_Sampled());
+    case wire::Body::Settle:
+      return Settle{in.body_as_Settle()->number(), in.body_as_Settle()->taken()};
     default:
       return Invalid("unknown kind of message ", static_cast<int>(in.body_type()));
   }

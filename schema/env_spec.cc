@@ -3,12 +3,38 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <numeric>
 
-#include "schema/status.h"
+#include "rollpack/schema/status.h"
 
 namespace rollpack {
 
+namespace {
+
+absl::Status CheckChoices(const EnvSpec& spec) {
+  bool fits = spec.choices.size() == spec.low.size();
+  for (size_t i = 0; fits && i < spec.choices.size(); ++i) {
+    const int64_t count = spec.choices[i];
+    fits = count == 0 || (count > 0 && count <= EnvSpec::kMaxActions && spec.low[i] == 0 &&
+                          spec.high[i] == static_cast<float>(count - 1));
+  }
+  if (fits && spec.mask_size() > 0 && spec.mask_size() <= EnvSpec::kMaxActions)
+    return absl::OkStatus();
+  return Invalid("a composite action needs 1 to ", EnvSpec::kMaxActions,
+                 " choices in all, and bounds from 0 to each value's last choice");
+}
+
+}  // namespace
+
+int64_t EnvSpec::mask_size() const {
+  return is_continuous() ? std::reduce(choices.begin(), choices.end()) : actions;
+}
+
 absl::Status EnvSpec::Check() const {
+  if (agents < 1 || agents > kMaxAgents)
+    return Invalid("an environment needs 1 to ", kMaxAgents, " agents, got ", agents);
+  if (agents > 1 && observation.Find(fields::kPlayer))
+    return FieldError(fields::kPlayer, "is for a game whose two players share one row");
   if (actions < 1 || actions > kMaxActions) {
     return Invalid("an environment needs 1 to ", kMaxActions, " actions, got ", actions);
   }
@@ -19,19 +45,21 @@ absl::Status EnvSpec::Check() const {
     return FieldError(fields::kObs, "is missing");
   constexpr size_t kLongestLayout = 1 << 16;
   const auto is_plain = [](char letter) { return letter >= ' ' && letter <= '~'; };
-  if (layout.size() > kLongestLayout || !std::ranges::all_of(layout, is_plain)) {
+  for (const std::string& text : {layout, action_layout}) {
+    if (text.size() <= kLongestLayout && std::ranges::all_of(text, is_plain)) continue;
     return Invalid("a layout is printable ASCII, of ", kLongestLayout, " bytes at most");
   }
   if (is_continuous() || !high.empty()) {
     if (std::ssize(low) != actions || !std::ranges::equal(low, high, std::less_equal())) {
       return Invalid("continuous actions need ", actions, " bounds, each from low to high");
     }
-    if (observation.Find(fields::kActionMask)) {
+    if (observation.Find(fields::kActionMask) && !is_composite()) {
       return FieldError(fields::kActionMask, "continuous actions have none");
     }
   }
+  if (is_composite()) RETURN_IF_ERROR(CheckChoices(*this));
   const std::array<Field, 2> fixed = {
-      {{fields::kActionMask, {actions}, DType::kBool}, {fields::kPlayer, {}, DType::kUint8}}};
+      {{fields::kActionMask, {mask_size()}, DType::kBool}, {fields::kPlayer, {}, DType::kUint8}}};
   for (const Field& field : observation.fields()) {
     if (const auto* same = std::ranges::find(fixed, field.name, &Field::name);
         same != fixed.end()) {
@@ -52,7 +80,13 @@ absl::Status EnvSpec::Expect(const EnvSpec& other) const {
     return Invalid("got ", other.actions, " actions, expected ", actions);
   }
   if (other.low != low || other.high != high) return Invalid("its actions have other bounds");
+  if (other.choices != choices) return Invalid("its actions have other choices");
+  if (other.agents != agents) return Invalid("got ", other.agents, " agents, expected ", agents);
   if (other.layout != layout) return Invalid("its observation is made of other parts");
+  // Actors and runs of the first release have no action layout.
+  if (!action_layout.empty() && !other.action_layout.empty() &&
+      other.action_layout != action_layout)
+    return Invalid("its actions have another shape");
   if (other.longest_episode != longest_episode) {
     return Invalid("got a longest episode of ", other.longest_episode, " steps, expected ",
                    longest_episode);

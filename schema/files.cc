@@ -1,4 +1,4 @@
-#include "schema/files.h"
+#include "rollpack/schema/files.h"
 
 #include <sys/file.h>
 #include <unistd.h>
@@ -6,7 +6,7 @@
 #include <array>
 #include <random>
 
-#include "schema/status.h"
+#include "rollpack/schema/status.h"
 
 namespace rollpack {
 namespace {
@@ -34,9 +34,19 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
   return contents;
 }
 
+absl::StatusOr<File> OpenLines(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(File file, OpenFile(path, "a+"));
+  const int descriptor = fileno(file.get());
+  const off_t size = lseek(descriptor, 0, SEEK_END);
+  off_t end = size;
+  for (char last = 0; end > 0 && pread(descriptor, &last, 1, end - 1) == 1 && last != '\n';) --end;
+  if (end < size && ftruncate(descriptor, end) != 0) return Cannot("write", path);
+  return file;
+}
+
 absl::Status ReplaceFile(const std::filesystem::path& path,
                          const std::function<void(std::FILE*)>& write) {
-  // A link stays a link, and a private file stays private.
+  // Replace a symbolic link's target, not the link, and keep the old file's permissions.
   std::error_code absent;
   std::filesystem::path target = canonical(path, absent);
   if (absent) target = path;
@@ -56,7 +66,8 @@ absl::Status ReplaceFile(const std::filesystem::path& path,
     std::remove(partial.c_str());
     return Cannot("write", path, error);
   }
-  // The new name lasts only once its folder is synced too. Not every file system can.
+  // The rename survives a crash only once the folder is synced too. Errors are ignored, as not
+  // every file system can sync a folder.
   const absl::StatusOr<File> folder = OpenFile(absolute(target).parent_path(), "r");
   if (folder.ok()) fsync(fileno(folder->get()));
   return absl::OkStatus();
@@ -81,7 +92,8 @@ void RemovePartials(const std::filesystem::path& folder, std::string_view name) 
 
 absl::StatusOr<File> LockFolder(const std::filesystem::path& folder) {
   ASSIGN_OR_RETURN(File lock, OpenFile(folder, "r"));
-  // Some network file systems have no locks, and say so with another error.
+  // Only EWOULDBLOCK means that the folder is locked. Some network file systems have no locks and
+  // give another error, which is ignored.
   if (flock(fileno(lock.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     return Invalid("the folder ", Quote(folder.string()), " is in use by another rollpack");
   }

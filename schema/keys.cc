@@ -1,4 +1,4 @@
-#include "schema/keys.h"
+#include "rollpack/schema/keys.h"
 
 #include <algorithm>
 #include <array>
@@ -6,18 +6,19 @@
 
 #include <absl/strings/str_join.h>
 
-#include "schema/status.h"
+#include "rollpack/schema/settings.h"
+#include "rollpack/schema/status.h"
 
 namespace rollpack {
 namespace {
 
 absl::Status Read(const Key::Integer& kind, const std::string& key, const toml::node& node) {
-  ASSIGN_OR_RETURN(*kind.value, ReadInteger(key, node, kind.least, kind.most));
+  ASSIGN_OR_RETURN(*kind.value, ReadInteger(key, node, kind.min, kind.max));
   return absl::OkStatus();
 }
 
 absl::Status Read(const Key::Real& kind, const std::string& key, const toml::node& node) {
-  ASSIGN_OR_RETURN(*kind.value, ReadReal(key, node, kind.least, kind.most));
+  ASSIGN_OR_RETURN(*kind.value, ReadReal(key, node, kind.min, kind.max));
   return absl::OkStatus();
 }
 
@@ -39,7 +40,7 @@ absl::Status Read(const Key::Sizes& kind, const std::string& key, const toml::no
   }
   kind.value->clear();
   for (const toml::node& size : *node.as_array()) {
-    ASSIGN_OR_RETURN(kind.value->emplace_back(), ReadInteger(key, size, 1, kind.most));
+    ASSIGN_OR_RETURN(kind.value->emplace_back(), ReadInteger(key, size, 1, kind.max));
   }
   return absl::OkStatus();
 }
@@ -48,13 +49,17 @@ absl::Status Read(const Key::Table& /*kind*/, const std::string& key, const toml
   return node.is_table() ? absl::OkStatus() : WrongType(key, node, "a table");
 }
 
+absl::Status Read(const Key::List& /*kind*/, const std::string& key, const toml::node& node) {
+  return node.is_array() ? absl::OkStatus() : WrongType(key, node, "a list, such as [\"NAME\"]");
+}
+
 std::string Format(const Key::Integer& kind) {
-  return *kind.value < kind.least ? "" : absl::StrCat(*kind.value);
+  return *kind.value < kind.min ? "" : absl::StrCat(*kind.value);
 }
 
 // The shortest text that reads back exactly, where toml++ would write 0.98999999999999999.
 std::string Format(const Key::Real& kind) {
-  if (*kind.value < kind.least) return "";
+  if (*kind.value < kind.min) return "";
   std::array<char, 32> text{};
   return {text.data(), std::to_chars(text.begin(), text.end(), *kind.value).ptr};
 }
@@ -62,6 +67,7 @@ std::string Format(const Key::Real& kind) {
 std::string Format(const Key::Flag& kind) { return *kind.value ? "true" : "false"; }
 std::string Format(const Key::Text& kind) { return FormatToml(toml::value(*kind.value)); }
 std::string Format(const Key::Table& /*kind*/) { return ""; }
+std::string Format(const Key::List& /*kind*/) { return ""; }
 
 std::string Format(const Key::Sizes& kind) {
   return absl::StrCat("[", absl::StrJoin(*kind.value, ", "), "]");
@@ -88,10 +94,10 @@ absl::Status ReadKeys(const std::vector<Key>& keys, const toml::node& node,
     return absl::OkStatus();
   }
   if (is_section) return WrongType(Printable(path), node, "a table");
-  // The right name in the wrong section, or in none, is the likeliest slip.
-  const auto namesake = std::ranges::find(keys, path.substr(path.rfind('.') + 1), &Key::name);
-  if (namesake != keys.end()) {
-    return Invalid(Printable(path), ": unknown key; did you mean ", namesake->path(), "?");
+  // The likeliest mistake is the right name in the wrong section, or in no section.
+  const auto same_name = std::ranges::find(keys, path.substr(path.rfind('.') + 1), &Key::name);
+  if (same_name != keys.end()) {
+    return Invalid(Printable(path), ": unknown key; did you mean ", same_name->path(), "?");
   }
   std::vector<std::string> known(keys.size());
   std::ranges::transform(keys, known.begin(), &Key::path);

@@ -1,4 +1,4 @@
-#include "schema/settings.h"
+#include "rollpack/schema/settings.h"
 
 #include <cmath>
 #include <sstream>
@@ -6,10 +6,11 @@
 #include <vector>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
-#include "schema/status.h"
+#include "rollpack/schema/status.h"
 
 namespace rollpack {
 namespace {
@@ -22,8 +23,40 @@ std::string Describe(const toml::node& node) {
 }
 
 template <typename Number>
-absl::Status OutOfRange(const std::string& key, const toml::node& node, Number least, Number most) {
-  return Invalid(key, ": got ", Describe(node), ", expected a value from ", least, " to ", most);
+absl::Status OutOfRange(const std::string& key, const toml::node& node, Number min, Number max) {
+  return Invalid(key, ": got ", Describe(node), ", expected a value from ", min, " to ", max);
+}
+
+// Rewrites Python's booleans, tuples and dicts as TOML's. Text in quotes is left alone.
+std::string PythonAsToml(const std::string& text) {
+  std::string toml;
+  for (size_t at = 0, end = 1; at < text.size(); at = end, end = at + 1) {
+    const char first = text[at];
+    const bool is_quoted = first == '"' || first == '\'';
+    if (is_quoted) end = std::min(text.find(first, end), text.size() - 1) + 1;
+    while (absl::ascii_isalpha(first) && absl::ascii_isalpha(text[end])) ++end;
+    const std::string word = absl::AsciiStrToLower(text.substr(at, end - at));
+    // A key that is not in quotes may be a number, which TOML would turn into text.
+    const bool follows_quote = toml.find_last_not_of(' ') == toml.find_last_of("\"'");
+    const bool is_tuple = absl::StrContains(text, ",") || text == "()";
+    toml += word == "true" || word == "false" ? word
+            : first == '(' && is_tuple        ? "["
+            : first == ')' && is_tuple        ? "]"
+            : first == ':' && follows_quote   ? "="
+                                              : text.substr(at, end - at);
+  }
+  return toml;
+}
+
+// Fails if the user cannot have meant `text` as a string.
+absl::Status CheckIsPlainText(const std::string& text) {
+  constexpr const char* kQuoteIt = "; to pass it as text, put it in quotes that the shell keeps";
+  if (text == "None" || text == "null")
+    return Invalid("a configuration has no ", text, ", so leave the key out", kQuoteIt);
+  const std::string ends = text.empty() ? "" : std::string{text.front(), text.back()};
+  if (ends != "[]" && ends != "()" && ends != "{}") return absl::OkStatus();
+  return Invalid("cannot read ", Quote(text), " as a list or a table, whose values are numbers, ",
+                 "booleans and quoted text", kQuoteIt);
 }
 
 }  // namespace
@@ -58,14 +91,18 @@ absl::Status ApplyOverride(const std::string& assignment, toml::table& table) {
     }
   }
   const std::string text(absl::StripAsciiWhitespace(assignment.substr(equals + 1)));
-  absl::StatusOr<toml::table> parsed = ParseToml("value = " + text, key);
-  if (parsed.ok() && parsed->size() == 1) {
+  for (const std::string& value : {text, PythonAsToml(text)}) {
+    absl::StatusOr<toml::table> parsed = ParseToml("value = " + value, key);
+    if (!parsed.ok() || parsed->size() != 1) continue;
     parent->insert_or_assign(path.back(), std::move(*parsed->get("value")));
-  } else if (double number = 0; absl::SimpleAtod(text, &number)) {
-    parent->insert_or_assign(path.back(), number);  // Such as .001, which TOML forbids.
-  } else {
-    parent->insert_or_assign(path.back(), text);
+    return absl::OkStatus();
   }
+  if (double number = 0; absl::SimpleAtod(text, &number)) {
+    parent->insert_or_assign(path.back(), number);  // Such as .001, which TOML forbids.
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(About(Printable(key), CheckIsPlainText(text)));
+  parent->insert_or_assign(path.back(), text);
   return absl::OkStatus();
 }
 
@@ -77,28 +114,28 @@ absl::Status UnknownKey(const std::string& key, const std::vector<std::string>& 
   return Invalid(Printable(key), ": unknown key; ", Suggest(key, known));
 }
 
-absl::StatusOr<int64_t> ReadInteger(const std::string& key, const toml::node& node, int64_t least,
-                                    int64_t most) {
+absl::StatusOr<int64_t> ReadInteger(const std::string& key, const toml::node& node, int64_t min,
+                                    int64_t max) {
   int64_t value = 0;
   if (const auto* integer = node.as_integer()) {
     value = integer->get();
   } else if (const auto* real = node.as_floating_point();
              real != nullptr && real->get() == std::floor(real->get())) {
-    if (std::abs(real->get()) >= 0x1p63) return OutOfRange(key, node, least, most);
+    if (std::abs(real->get()) >= 0x1p63) return OutOfRange(key, node, min, max);
     value = static_cast<int64_t>(real->get());
   } else {
     return WrongType(key, node, "a whole number");
   }
-  if (value < least || value > most) return OutOfRange(key, node, least, most);
+  if (value < min || value > max) return OutOfRange(key, node, min, max);
   return value;
 }
 
-absl::StatusOr<double> ReadReal(const std::string& key, const toml::node& node, double least,
-                                double most) {
+absl::StatusOr<double> ReadReal(const std::string& key, const toml::node& node, double min,
+                                double max) {
   if (!node.is_number()) return WrongType(key, node, "a number");
   const double value = node.is_integer() ? static_cast<double>(node.as_integer()->get())
                                          : node.as_floating_point()->get();
-  if (std::isnan(value) || value < least || value > most) return OutOfRange(key, node, least, most);
+  if (std::isnan(value) || value < min || value > max) return OutOfRange(key, node, min, max);
   return value;
 }
 

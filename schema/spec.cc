@@ -6,8 +6,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "schema/status.h"
-#include "schema/text.h"
+#include "rollpack/schema/status.h"
+#include "rollpack/schema/text.h"
 
 namespace rollpack {
 namespace {
@@ -33,6 +33,10 @@ constexpr std::array<DTypeInfo, 13> kDTypes = {{
     {"float64", 8},
 }};
 
+absl::Status WrongFieldCount(size_t count) {
+  return Invalid("a row needs 1 to ", Spec::kMaxFields, " fields, got ", count);
+}
+
 absl::Status CheckField(const Field& field) {
   if (field.name.empty() || field.name.size() > Spec::kMaxNameBytes ||
       Printable(field.name) != field.name) {
@@ -57,6 +61,10 @@ absl::Status CheckField(const Field& field) {
     return FieldError(field.name, "stack=", field.stack, " needs that many frames on axis 0, got ",
                       field.TypeString());
   }
+  if (field.bits && (field.compress || field.ragged))
+    return FieldError(field.name, "cannot be bits, and also compressed or of varying length");
+  if (field.ragged && (field.stack != 0 || field.shape.empty()))
+    return FieldError(field.name, "a length that varies needs an axis 0 that is not a stack");
   return absl::OkStatus();
 }
 
@@ -86,9 +94,14 @@ std::string Field::TypeString() const {
 }
 
 absl::StatusOr<Spec> Spec::Create(std::vector<Field> fields) {
-  if (fields.empty() || fields.size() > kMaxFields) {
-    return Invalid("a row needs 1 to ", kMaxFields, " fields, got ", fields.size());
-  }
+  if (fields.size() > kMaxFields) return WrongFieldCount(fields.size());
+  return CreateExtended(std::move(fields));
+}
+
+absl::StatusOr<Spec> Spec::CreateExtended(std::vector<Field> fields) {
+  constexpr size_t kMaxAdded = 8;
+  if (fields.empty() || fields.size() > kMaxFields + kMaxAdded)
+    return WrongFieldCount(fields.size());
   Spec spec;
   for (Field& field : fields) {
     RETURN_IF_ERROR(CheckField(field));

@@ -1,4 +1,4 @@
-#include "schema/text.h"
+#include "rollpack/schema/text.h"
 
 #include <algorithm>
 #include <numeric>
@@ -29,7 +29,7 @@ std::string Printable(std::string_view text) {
   std::string result;
   for (size_t i = 0; i < text.size(); ++i) {
     auto code = static_cast<unsigned char>(text[i]);
-    // U+0080 to U+009F are controls too.
+    // U+0080 to U+009F, which take two bytes in UTF-8, are control characters too.
     const bool is_c1 = code == 0xc2 && i + 1 < text.size() && (text[i + 1] & 0xe0) == 0x80;
     if (is_c1) code = text[++i];
     if (code < 0x20 || code == 0x7f || is_c1) {

@@ -1,15 +1,13 @@
-rollpack_library(client
-  SOURCES address.cc client.cc policy_session.cc remote_buffer.cc security.cc
+rollpack_library(client FOLDERS client shards transport
   PUBLIC rollpack::codec ZeroMQ::ZeroMQ Threads::Threads)
 
 if(NOT ROLLPACK_WITH_PROGRAMS)
   return()
 endif()
 
-rollpack_library(server
-  SOURCES answers.cc buffer_sessions.cc buffer_writer.cc configs.cc inference.cc intake.cc
-          recorder.cc router.cc serve.cc server.cc server_loop.cc sessions.cc
+rollpack_library(server FOLDERS durable inference recording serve server
   PUBLIC rollpack::client rollpack::replay
   PRIVATE rollpack::settings nlohmann_json::nlohmann_json)
+target_include_directories(rollpack_server SYSTEM PRIVATE ${xxHash_INCLUDE_DIR})
 
-rollpack_program(serve SOURCES main.cc LINK rollpack::server)
+rollpack_program(serve SOURCES serve/main.cc LINK rollpack::server)

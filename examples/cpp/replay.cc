@@ -36,7 +36,8 @@ int main() {
       .window = rollpack::NStep{.n = 2, .gamma = 0.5},
   }));
 
-  // One episode, paid 16 at its end. A column is an address and a stride, so structs work too.
+  // One episode, with a reward of 16 on its last step. A column is an address and a stride, so the
+  // rows could also be an array of structs.
   const std::array<int32_t, 6> states = {0, 1, 2, 3, 4, 5};
   const std::array<float, 5> rewards = {0, 0, 0, 0, 16};
   const std::array<bool, 5> terminated = {false, false, false, false, true};

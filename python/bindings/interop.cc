@@ -6,7 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "schema/status.h"
+#include "rollpack/schema/status.h"
 
 namespace rollpack::python {
 namespace {
@@ -51,9 +51,10 @@ Spec SpecFrom(const nb::dict& fields) {
   std::vector<Field> list;
   for (const auto [name, field] : fields) {
     list.push_back({nb::cast<std::string>(name),
-                    nb::cast<std::vector<int64_t>>(field.attr("shape")),
+                    nb::cast<std::vector<int64_t>>(field.attr("padded_shape")),
                     Check(ParseDType(nb::cast<std::string>(field.attr("dtype")))),
-                    nb::cast<bool>(field.attr("bits")), nb::cast<int64_t>(field.attr("stack"))});
+                    nb::cast<bool>(field.attr("bits")), nb::cast<int64_t>(field.attr("stack")),
+                    nb::cast<bool>(field.attr("compress")), !field.attr("max_length").is_none()});
   }
   return Check(Spec::Create(std::move(list)));
 }
@@ -62,7 +63,11 @@ nb::dict FieldsOf(const Spec& spec) {
   const nb::object make = nb::module_::import_("rollpack._options").attr("Field");
   nb::dict fields;
   for (const Field& field : spec.fields()) {
-    fields[field.name.c_str()] = make(field.shape, NameOf(field.dtype), field.bits, field.stack);
+    nb::list shape(nb::cast(field.shape));
+    const nb::object max_length = field.ragged ? nb::cast(field.shape[0]) : nb::none();
+    if (field.ragged) shape[0] = nb::none();
+    fields[field.name.c_str()] =
+        make(shape, NameOf(field.dtype), field.bits, field.stack, field.compress, max_length);
   }
   return fields;
 }
@@ -75,10 +80,12 @@ std::vector<nb::object> NamesOf(const Spec& spec) {
   return names;
 }
 
-const std::shared_ptr<Device>& OpenOnce(const std::string& name) {
+absl::StatusOr<std::shared_ptr<Device>> OpenOnce(const std::string& name) {
   static auto& opened = *new std::map<std::string, std::shared_ptr<Device>>;
   std::shared_ptr<Device>& device = opened[name];
-  if (device == nullptr) device = Check(Device::Open(name));
+  if (device == nullptr) {
+    ASSIGN_OR_RETURN(device, Device::Open(name));
+  }
   return device;
 }
 

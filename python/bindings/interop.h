@@ -1,4 +1,4 @@
-// Errors, waits and fields, between C++ and Python.
+// What all the bindings share: errors as exceptions, waits without the GIL, and field conversions.
 #ifndef ROLLPACK_PYTHON_BINDINGS_INTEROP_H_
 #define ROLLPACK_PYTHON_BINDINGS_INTEROP_H_
 
@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -20,7 +21,7 @@ namespace nb = nanobind;
 
 using Seconds = std::optional<double>;
 
-// Raises the Python exception that stands for the error, if there is one.
+// Raises the Python exception that corresponds to `status`, unless `status` is OK.
 void Check(const absl::Status& status);
 
 template <typename T>
@@ -32,16 +33,27 @@ T Check(absl::StatusOr<T> result) {
 // NOLINTNEXTLINE(performance-no-int-to-ptr): PyTorch gives streams and memory as numbers.
 inline void* AddressFrom(uintptr_t number) { return reinterpret_cast<void*>(number); }
 
-// From and to a dict of rollpack.Field by name.
+// Convert between a Spec and a dict of rollpack.Field by name.
 Spec SpecFrom(const nb::dict& fields);
 nb::dict FieldsOf(const Spec& spec);
 std::vector<nb::object> NamesOf(const Spec& spec);
 
-// Devices stay open, so that all of a GPU's downloads share one. Needs the GIL.
-const std::shared_ptr<Device>& OpenOnce(const std::string& name);
+// Opens a device and keeps it open, so that all downloads from a GPU share one Device. Needs the
+// GIL.
+absl::StatusOr<std::shared_ptr<Device>> OpenOnce(const std::string& name);
 
-// Refuses a null byte.
+// Raises ValueError if the path holds a null byte.
 std::filesystem::path PathFrom(const nb::bytes& path);
+
+// A Python object that any thread may release: the deleter takes the GIL.
+using SharedObject = std::shared_ptr<nb::object>;
+
+inline SharedObject Share(nb::object object) {
+  return {new nb::object(std::move(object)), [](nb::object* held) {
+            const nb::gil_scoped_acquire gil;
+            delete held;
+          }};
+}
 
 class ReleasedGil {
  public:
@@ -73,7 +85,14 @@ bool TimedOut(const absl::StatusOr<T>& result) {
   return TimedOut(result.status());
 }
 
-// Calls `wait(timeout)` without the GIL, in slices short enough for Ctrl-C to be answered.
+// Raises KeyboardInterrupt, or whatever else a signal's handler raises, if such a signal has come.
+// Call it before rows leave a queue. Otherwise the exception would come just after, and lose them.
+inline void CheckSignals() {
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+// Calls `wait(slice)` without the GIL until it stops timing out or `seconds` have passed. The
+// slices are short, so that Ctrl-C is noticed between them.
 template <typename Wait>
 auto Interruptibly(Seconds seconds, Wait wait) {
   using Span = std::chrono::duration<double>;
@@ -83,7 +102,7 @@ auto Interruptibly(Seconds seconds, Wait wait) {
   for (Span left(seconds.value_or(INFINITY));;) {
     auto result = WithoutGil([&] { return wait(Timeout(std::min(left, kSlice))); });
     if (!TimedOut(result)) return result;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    CheckSignals();
     if (seconds) left = Span(*seconds) - (std::chrono::steady_clock::now() - start);
     if (left.count() <= 0) return result;
   }

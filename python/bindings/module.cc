@@ -1,76 +1,55 @@
-// rollpack._core: the buffer for Python. The package's own modules convert what users pass, and
-// are the only callers. _core.pyi has the signatures.
+// The extension module rollpack._core. Its only callers are the package's own Python modules, which
+// convert what users pass. _core.pyi has the signatures.
 
+#include <absl/cleanup/cleanup.h>
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
-#include "python/bindings/arrays.h"
-#include "python/bindings/buffer.h"
-#include "python/bindings/downloads.h"
+#include "python/bindings/buffer/arrays.h"
+#include "python/bindings/buffer/batches.h"
+#include "python/bindings/buffer/buffer.h"
+#include "python/bindings/buffer/downloads.h"
+#include "python/bindings/buffer/edits.h"
+#include "python/bindings/buffer/options.h"
 #include "python/bindings/interop.h"
-#include "python/bindings/service.h"
-#include "replay/named_counts.h"
+#include "python/bindings/learner/learner.h"
+#include "python/bindings/service/service.h"
 #include "rollpack/prefetcher.h"
-#include "schema/block_layout.h"
+#include "rollpack/replay/field_roles.h"
+#include "rollpack/replay/named_counts.h"
+#include "rollpack/replay/polling.h"
+#include "rollpack/replay/sampler_traits.h"
 
 namespace rollpack::python {
 namespace {
 
-template <typename T>
-T Attribute(nb::handle object, const char* name) {
-  return nb::cast<T>(object.attr(name));
+nb::dict Describe(const Buffer& buffer) {
+  const ReplayOptions options = buffer.options();
+  nb::dict description;
+  description["capacity"] = options.capacity;
+  description["fields"] = FieldsOf(options.spec);
+  description["complete"] = !options.fields_follow;
+  description["is_nstep"] = std::holds_alternative<NStep>(options.window);
+  description["is_hindsight"] = std::holds_alternative<Hindsight>(options.window);
+  description["is_queue"] = DeliversOnce(options.sampler);
+  description["has_priorities"] = std::holds_alternative<Prioritized>(options.sampler);
+  description["roles"] = options.roles;
+  return description;
 }
 
-bool IsA(nb::handle object, const char* kind) {
-  return nb::isinstance(object, nb::module_::import_("rollpack._options").attr(kind));
-}
-
-SamplerOptions SamplerFrom(nb::handle sampler) {
-  if (sampler.is_none() || IsA(sampler, "Uniform")) return Uniform{};
-  if (IsA(sampler, "Fifo")) return Fifo{};
-  if (IsA(sampler, "Prioritized")) {
-    return Prioritized{Attribute<double>(sampler, "alpha"), Attribute<double>(sampler, "beta"),
-                       Attribute<double>(sampler, "epsilon")};
-  }
-  throw nb::type_error("sampler: expected rollpack.Uniform(), Prioritized() or Fifo()");
-}
-
-WindowOptions WindowFrom(nb::handle window) {
-  if (window.is_none()) return {};
-  if (IsA(window, "Rollout")) return Rollout{Attribute<int64_t>(window, "length")};
-  if (IsA(window, "NStep")) {
-    return NStep{Attribute<int64_t>(window, "n"), Attribute<double>(window, "gamma")};
-  }
-  if (IsA(window, "Sequence")) {
-    return Sequence{Attribute<int64_t>(window, "length"), Attribute<int64_t>(window, "stride")};
-  }
-  throw nb::type_error("window: expected rollpack.NStep(n), Sequence(length) or Rollout(length)");
-}
-
-std::optional<RateLimit> LimiterFrom(nb::handle limiter) {
-  if (limiter.is_none()) return std::nullopt;
-  if (!IsA(limiter, "RateLimit")) throw nb::type_error("limiter: expected a rollpack.RateLimit");
-  return RateLimit{Attribute<double>(limiter, "samples_per_insert"),
-                   Attribute<int64_t>(limiter, "min_size"),
-                   Attribute<double>(limiter, "tolerance")};
-}
-
-std::unique_ptr<Buffer> Create(int64_t capacity, const nb::dict& fields, nb::handle sampler,
-                               nb::handle window, nb::handle limiter, const std::string& device,
-                               uint64_t seed, const std::string& route, int64_t threads) {
-  return std::make_unique<Buffer>(Check(ReplayBuffer::Create({.capacity = capacity,
-                                                              .spec = SpecFrom(fields),
-                                                              .fields_follow = true,
-                                                              .sampler = SamplerFrom(sampler),
-                                                              .window = WindowFrom(window),
-                                                              .limiter = LimiterFrom(limiter),
-                                                              .device = Check(Device::Open(device)),
-                                                              .seed = seed,
-                                                              .route = Check(ParseRoute(route)),
-                                                              .gather_threads = threads})));
+nb::tuple HindsightFields(const Buffer& buffer) {
+  const ReplayOptions options = buffer.options();
+  const FieldRoles roles = Check(FieldRoles::Create(options.spec, options.roles));
+  const FieldRoles::Goals goals = Check(roles.FindGoals());
+  nb::list rewards;
+  for (const size_t reward : Check(roles.Rewards("Hindsight")))
+    rewards.append(options.spec[reward].name);
+  return nb::make_tuple(options.spec[goals.next_achieved].name, options.spec[goals.desired[0]].name,
+                        rewards);
 }
 
 nb::dict StatsOf(const Buffer& buffer) {
@@ -81,34 +60,64 @@ nb::dict StatsOf(const Buffer& buffer) {
   return out;
 }
 
-absl::StatusOr<Batch> Halted() { return absl::AbortedError("its server has failed"); }
+absl::Status ServerFailedError() { return absl::AbortedError("its server has failed"); }
 
-struct Fetcher {
+nb::object Sample(Buffer& self, int64_t size, uintptr_t stream, Seconds timeout,
+                  std::optional<double> beta) {
+  const PolledBuffer halves(self.get());
+  Batch batch = Check(Interruptibly(timeout, [&](Timeout slice) -> absl::StatusOr<Batch> {
+    if (self.server_failed) return ServerFailedError();
+    return self.is_queue() ? halves.Fetch(size, beta, slice)
+                           : self.get().Sample(size, AddressFrom(stream), slice, beta);
+  }));
+  if (self.is_queue()) {
+    absl::Cleanup put_back = [&] { WithoutGil([&] { halves.PutBack(batch); }); };
+    CheckSignals();
+    std::move(put_back).Cancel();
+    Check(WithoutGil([&] { return halves.Deliver(batch, AddressFrom(stream)); }));
+  }
+  return ToPython(std::move(batch));
+}
+
+struct PythonPrefetcher {
   const Buffer& buffer;
-  Prefetcher ahead;
+  Prefetcher prefetcher;
 };
 
 void BindBuffer(nb::module_& module) {
   const auto any = nb::arg().none();
-  nb::class_<Buffer>(module, "Buffer")
-      .def_static("create", Create, nb::arg(), nb::arg(), any, any, any, nb::arg(), nb::arg(),
-                  nb::arg(), nb::arg())
+  nb::class_<Buffer> buffer_class(module, "Buffer");
+  BindEdits(buffer_class);
+  buffer_class
+      .def_static(
+          "create",
+          [](const nb::kwargs& arguments) {
+            return std::make_unique<Buffer>(Check(ReplayBuffer::Create(OptionsFrom(arguments))));
+          })
       .def_static("load",
-                  [](const nb::bytes& name, const std::string& device, const std::string& way,
-                     int64_t threads) {
-                    const Route route = Check(ParseRoute(way));
+                  [](const nb::bytes& name, const std::string& device,
+                     const std::string& route_name, int64_t threads, const nb::bytes& store_name) {
+                    const std::filesystem::path store_path = PathFrom(store_name);
+                    const Route route = Check(ParseRoute(route_name));
                     const std::filesystem::path path = PathFrom(name);
                     const std::shared_ptr<Device> opened = Check(Device::Open(device));
-                    return std::make_unique<Buffer>(Check(WithoutGil(
-                        [&] { return ReplayBuffer::Load(path, opened, route, threads); })));
+                    return std::make_unique<Buffer>(Check(WithoutGil([&] {
+                      return ReplayBuffer::Load(path, opened, route, threads, store_path);
+                    })));
                   })
-      .def("describe",
-           [](const Buffer& self) {
-             const ReplayOptions options = self.options();
-             return nb::make_tuple(options.capacity, FieldsOf(options.spec), !options.fields_follow,
-                                   std::holds_alternative<NStep>(options.window),
-                                   std::holds_alternative<Fifo>(options.sampler));
-           })
+      .def("describe", Describe)
+      .def("hindsight_fields", HindsightFields)
+      .def("diverge", [](Buffer& self, uint64_t copy_number) { self.get().Diverge(copy_number); })
+      .def(
+          "sample_on_host",
+          [](Buffer& self, int64_t size, Seconds timeout, std::optional<double> beta) {
+            return ToPython(
+                Check(Interruptibly(timeout, [&](Timeout slice) -> absl::StatusOr<Batch> {
+                  if (self.server_failed) return ServerFailedError();
+                  return self.get().SampleOnHost(size, slice, beta);
+                })));
+          },
+          nb::arg(), any, any)
       .def("set_fields", &Buffer::SetFields, nb::arg(), nb::arg(), any, any)
       .def("set_fields_from", &Buffer::SetFieldsFrom)
       .def("add_from", &Buffer::AddFrom, nb::arg(), nb::arg(), nb::arg(), nb::arg(), any)
@@ -117,9 +126,9 @@ void BindBuffer(nb::module_& module) {
               const nb::tuple& values) {
              const DeviceArray ids = ArrayFrom(rows);
              const DeviceArray priorities = ArrayFrom(values);
-             Check(WithoutGil([&] {
+             Check(Interruptibly(std::nullopt, [&](Timeout slice) {
                return self.get().UpdatePrioritiesFrom({device.device, AddressFrom(stream)}, ids,
-                                                      priorities);
+                                                      priorities, slice);
              }));
            })
       .def("flush",
@@ -128,85 +137,74 @@ void BindBuffer(nb::module_& module) {
                                  [&](Timeout slice) { return self.get().Flush(slice); }));
            })
       .def("add", &Buffer::Add, nb::arg(), any, any, any, nb::arg())
-      .def(
-          "close_stream",
-          [](Buffer& self, int64_t stream) { WithoutGil([&] { self.get().CloseStream(stream); }); })
-      .def(
-          "sample",
-          [](Buffer& self, int64_t size, uintptr_t stream, Seconds timeout,
-             std::optional<double> beta) {
-            return Check(Interruptibly(timeout, [&](Timeout slice) {
-              return self.halted ? Halted()
-                                 : self.get().Sample(size, AddressFrom(stream), slice, beta);
-            }));
-          },
-          nb::arg(), nb::arg(), any, any)
+      .def("close_stream",
+           [](Buffer& self, int64_t stream) {
+             Check(Interruptibly(std::nullopt,
+                                 [&](Timeout slice) { return self.get().Flush(slice); }));
+             WithoutGil([&] { self.get().CloseStream(stream); });
+           })
+      .def("sample", Sample, nb::arg(), nb::arg(), any, any)
       .def("get",
            [](Buffer& self, nb::handle array, uintptr_t stream) {
              const auto ids = PerRow<int64_t>(array, -1, "ids");
-             return Check(WithoutGil([&] { return self.get().Get(ids, AddressFrom(stream)); }));
+             return ToPython(Check(Interruptibly(std::nullopt, [&](Timeout slice) {
+               return self.get().Get(ids, AddressFrom(stream), slice);
+             })));
            })
       .def("update_priorities",
            [](Buffer& self, nb::handle array, nb::handle values) {
              const auto ids = PerRow<int64_t>(array, -1, "ids");
              const auto priorities = PerRow<double>(values, std::ssize(ids), "priorities");
-             Check(WithoutGil([&] { return self.get().UpdatePriorities(ids, priorities); }));
+             Check(Interruptibly(std::nullopt, [&](Timeout slice) {
+               return self.get().UpdatePriorities(ids, priorities, slice);
+             }));
            })
       .def("save",
            [](const Buffer& self, const nb::bytes& name) {
              const std::filesystem::path path = PathFrom(name);
-             Check(WithoutGil([&] { return self.get().Save(path); }));
+             Check(Interruptibly(std::nullopt,
+                                 [&](Timeout slice) { return self.get().Save(path, slice); }));
            })
-      .def("close", [](Buffer& self) { WithoutGil([&] { self.get().Close(); }); })
+      .def("close",
+           [](Buffer& self) {
+             Check(Interruptibly(std::nullopt,
+                                 [&](Timeout slice) { return self.get().CloseAndFlush(slice); }));
+           })
       .def("stats", StatsOf);
 
-  nb::class_<Fetcher>(module, "Prefetcher")
+  nb::class_<PythonPrefetcher>(module, "Prefetcher")
       .def(
           "__init__",
-          [](Fetcher* self, Buffer& buffer, int64_t size, int64_t depth,
+          [](PythonPrefetcher* self, Buffer& buffer, int64_t size, int64_t depth,
              std::optional<double> beta) {
-            new (self) Fetcher{buffer, Prefetcher(buffer.get(), size, depth, beta)};
+            new (self) PythonPrefetcher{buffer, Prefetcher(buffer.get(), size, depth, beta)};
           },
           nb::arg(), nb::arg(), nb::arg(), any, nb::keep_alive<1, 2>())
       .def(
           "next",
-          [](Fetcher& self, uintptr_t stream, Seconds timeout) {
-            return Check(Interruptibly(timeout, [&](Timeout slice) {
-              return self.buffer.halted ? Halted() : self.ahead.Next(AddressFrom(stream), slice);
-            }));
+          [](PythonPrefetcher& self, uintptr_t stream, Seconds timeout) {
+            if (self.buffer.is_queue()) {
+              Check(Interruptibly(timeout, [&](Timeout slice) {
+                return self.buffer.server_failed ? ServerFailedError()
+                                                 : self.prefetcher.Await(slice);
+              }));
+              CheckSignals();
+            }
+            return ToPython(
+                Check(Interruptibly(timeout, [&](Timeout slice) -> absl::StatusOr<Batch> {
+                  if (self.buffer.server_failed) return ServerFailedError();
+                  return self.prefetcher.Next(AddressFrom(stream), slice);
+                })));
           },
           nb::arg(), any)
-      .def("stop", [](Fetcher& self) { WithoutGil([&] { self.ahead.Stop(); }); });
-}
-
-void BindBlocks(nb::module_& module) {
-  nb::class_<Batch>(module, "Batch")
-      .def("fields", [](const Batch& self) { return FieldsOf(self.block().spec()); })
-      .def("use_on",
-           [](const Batch& self, uintptr_t stream) { Check(self.UseOn(AddressFrom(stream))); })
-      .def("array",
-           [](nb::pointer_and_handle<Batch> self, size_t field, bool torch) {
-             if (field >= self.p->block().spec().size()) throw nb::index_error();
-             return FieldView(self.p->block(), field, torch, self.h);
-           })
-      .def("packed", [](nb::pointer_and_handle<Batch> self, bool torch) {
-        return PackedView(self.p->block(), torch, self.h);
-      });
-
-  nb::class_<Block>(module, "Block")
-      .def_static(
-          "create",
-          [](const nb::dict& fields, int64_t rows, const std::string& device) {
-            return Check(Block::Create(SpecFrom(fields), rows, Check(Device::Open(device))));
-          })
-      .def("starts", [](const Block& self) { return BlockOffsets(self.spec(), self.rows()); })
-      .def("packed",
-           [](nb::pointer_and_handle<Block> self) { return PackedView(*self.p, false, self.h); });
+      .def("stop", [](PythonPrefetcher& self) { WithoutGil([&] { self.prefetcher.Stop(); }); });
 }
 
 void BindTypes(nb::module_& module) {
   module.def("dtype_number",
              [](const std::string& name) { return static_cast<int>(Check(ParseDType(name))); });
+  module.def("is_reward_name",
+             [](const std::string& name, const Roles& roles) { return IsRewardName(name, roles); });
   module.def("convert", [](nb::handle array, const std::string& from, const std::string& to) {
     return Converted(array, Check(ParseDType(from)), Check(ParseDType(to)));
   });
@@ -218,14 +216,16 @@ void BindTypes(nb::module_& module) {
 NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(false);  // A daemon thread may hold a buffer at exit.
   rollpack::python::ImportNumpy();
-  rollpack::python::BindBlocks(module);
+  rollpack::python::BindBatches(module);
   rollpack::python::BindBuffer(module);
   rollpack::python::BindDownloads(module);
   rollpack::python::BindTypes(module);
 #ifdef ROLLPACK_WITH_SERVICE
   rollpack::python::BindActor(module);
-  rollpack::python::BindQuerier(module);
-  rollpack::python::BindRemote(module);
+  rollpack::python::BindLearner(module);
+  rollpack::python::BindQueries(module);
+  rollpack::python::BindRemoteBuffer(module);
+  rollpack::python::BindSearch(module);
   rollpack::python::BindServer(module);
 #endif
 }

@@ -8,7 +8,7 @@ from rollpack._options import ClosedError, whole_number
 
 
 def checked_sizes(size: int, prefetch: int) -> tuple[int, int]:
-    """Those arguments of `batches`, as ints."""
+    """Validates the `size` and `prefetch` arguments of `batches`, and returns them as ints."""
     size, prefetch = whole_number("size", size), whole_number("prefetch", prefetch)
     if size < 1 or prefetch < 0:
         raise ValueError(f"got size {size} and prefetch {prefetch}; the least are 1 and 0")
@@ -16,7 +16,7 @@ def checked_sizes(size: int, prefetch: int) -> tuple[int, int]:
 
 
 class Batches(Iterator[Batch]):
-    """Ends when its buffer is closed. After a `TimeoutError` it may be asked again."""
+    """Yields batches until the buffer is closed. Iteration can continue after a `TimeoutError`."""
 
     def __init__(
         self,
@@ -25,22 +25,25 @@ class Batches(Iterator[Batch]):
     ) -> None:
         self._start = start
         self._take = take
-        self._ahead: _core.Prefetcher | None = None
+        self._prefetcher: _core.Prefetcher | None = None
 
     def __next__(self) -> Batch:
-        if self._ahead is None:
-            self._ahead = self._start()
+        if self._prefetcher is None:
+            self._prefetcher = self._start()
         try:
-            return self._take(self, self._ahead)
+            return self._take(self, self._prefetcher)
         except ClosedError:
             self.close()
             raise StopIteration from None
 
     def close(self) -> None:
-        """Stops fetching until the next batch is asked for. A `Fifo` gets back what was fetched."""
-        ahead, self._ahead = self._ahead, None
-        if ahead is not None:
-            ahead.stop()
+        """Stops prefetching until the next batch is asked for.
+
+        With a `Fifo` sampler, the batches that were prefetched go back into the buffer.
+        """
+        prefetcher, self._prefetcher = self._prefetcher, None
+        if prefetcher is not None:
+            prefetcher.stop()
 
     def __del__(self) -> None:
         self.close()

@@ -7,22 +7,29 @@ from typing import Any
 import numpy as np
 
 from rollpack import _core
+from rollpack._arrays.gpus import gpu_in_use, open_gpu
+from rollpack._arrays.packed import view
+from rollpack._arrays.target import Framework, Target, import_torch
 from rollpack._options import Field, checked_fields, whole_number
-from rollpack._packed import view
-from rollpack._target import Framework, Target, import_torch
 
 
 class Block(Mapping[str, Any]):
     """Writable arrays of shape `[rows, ...]` that are views of one zeroed allocation.
 
-    The memory is pinned if there is a GPU, and `to` moves all of it in one copy.
+    `to` moves all the arrays in one copy, from pinned memory. A forked child process gets its own
+    copy of the block.
 
     Args:
-        fields: The type of each array's rows.
+        fields: For each array, the shape and dtype of one row.
         rows: How many rows each array has.
         framework: "numpy" (the default) or "torch", for the views in host memory.
-        pin_for: The GPU that pins the memory, "auto" for the first, or "cpu" for none.
+        pin_for: The GPU to pin the memory for, or "cpu" to leave the memory unpinned. "auto" never
+            initialises a GPU just to pin: the memory is pinned at once if PyTorch is already using
+            a GPU, and otherwise at the first `to` that names a GPU.
     """
+
+    _unpinned: _core.Block | None = None  # The memory, until pin_for="auto" has pinned it.
+    _upload: _core.Event | None = None  # Recorded after the latest copy of this block to a GPU.
 
     def __init__(
         self,
@@ -32,17 +39,34 @@ class Block(Mapping[str, Any]):
         framework: Framework | None = None,
         pin_for: object = "auto",
     ) -> None:
-        self._upload: Any = None  # The event after the latest copy that reads this block.
         self._fields = checked_fields(fields)
         self._rows = whole_number("rows", rows)
+        if framework == "jax":
+            raise ValueError('framework: a block is writable, so it takes "numpy" or "torch"')
         self._host_is_torch = Target(None, framework).is_torch
         self._pin_for = str(pin_for)
         self._on_gpu = False
-        core = _core.Block.create(self._fields, self._rows, self._pin_for)
+        core = _core.Block.create(self._fields, self._rows)
+        if self._pin_for == "auto":
+            self._unpinned = core
+            self._pin_if_due(gpu_in_use())
+        elif self._pin_for != "cpu":
+            gpu = (gpu_in_use() or "cuda") if self._pin_for == "cuda" else self._pin_for
+            core.pin(_core.Device(gpu))
         self._starts = dict(zip(self._fields, core.starts(), strict=False))
         self._packed: Any = core.packed()
         if self._host_is_torch:
             self._packed = import_torch().from_numpy(self._packed)
+
+    def _pin_if_due(self, gpu: str | None) -> None:
+        # If rollpack cannot use the GPU, the memory stays unpinned. PyTorch can still copy it.
+        if self._unpinned and gpu and isinstance(device := open_gpu(gpu), _core.Device):
+            self._unpinned.pin(device)
+            self._unpinned = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leaves out pinning and uploads: a copy must neither pin nor wait for the original."""
+        return {**vars(self), "_unpinned": None, "_upload": None}
 
     @property
     def packed(self) -> Any:
@@ -73,20 +97,22 @@ class Block(Mapping[str, Any]):
         return len(self._fields)
 
     def wait(self) -> None:
-        """Waits until `to` has read this block. Taking a view does so too; an older view cannot."""
+        """Waits until an asynchronous `to` has finished reading this block.
+
+        Indexing the block waits too. Call `wait` before writing through a view taken earlier.
+        """
         if self._upload is not None:
-            self._upload.synchronize()
+            self._upload.wait()
             self._upload = None
 
     def __del__(self) -> None:
-        if hasattr(self, "_upload"):
-            self.wait()
+        self.wait()
 
     def to(self, device: object) -> "Block":
-        """A new block on `device`, by one copy.
+        """Returns a new block on `device`, made with one copy.
 
-        A copy to a GPU is asynchronous, on the current stream, and gives PyTorch tensors. A copy
-        to "cpu" is complete on return, and gives what the first host block gave.
+        A copy to a GPU is asynchronous, on the current CUDA stream, and gives PyTorch tensors. A
+        copy to "cpu" is complete on return, and has the `framework` of the original host block.
         """
         if str(device) in ("cpu", "cpu:0"):
             if not self._on_gpu:
@@ -102,15 +128,18 @@ class Block(Mapping[str, Any]):
             host._on_gpu = False
             return host
 
-        torch = import_torch()
         target = Target(device, "torch")
         if target.device == "cpu":
             return self.to("cpu")
         self.wait()
+        self._pin_if_due(target.device)
         moved = copy.copy(self)
         moved._packed = self._tensor().to(target.device, non_blocking=True, copy=True)
         moved._on_gpu = True
-        if not self._on_gpu:
-            self._upload = torch.cuda.Event(blocking=True)
-            self._upload.record(torch.cuda.current_stream(target.device))
+        if self._on_gpu:
+            return moved
+        if isinstance(gpu := open_gpu(target.device), _core.Device):
+            self._upload = gpu.record(target.stream())
+        else:
+            import_torch().cuda.current_stream(target.device).synchronize()
         return moved

@@ -1,176 +1,228 @@
-"""A saved policy as a PyTorch module. docs/runs.md says what each layer computes."""
+"""A saved policy as a PyTorch module."""
 
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from rollpack import _layout as layout
-from rollpack._arrays import as_numpy
+from rollpack import _toml
+from rollpack._arrays.convert import as_numpy
+from rollpack._network import heads
+from rollpack._network.encoder import Encoder, Factory
 
-FORMAT_VERSION = "1"
+# Policies that users have pickled name these layers in this module.
+from rollpack._network.layers import (  # noqa: F401
+    _Conv,
+    _Duelling,
+    _Gaussian,
+    _Linear,
+    _Normalize,
+    _Residual,
+    _Scale,
+    make_layer,
+    run_layers,
+)
+from rollpack._options import Field
 
-
-class _Linear(nn.Linear):
-    def forward(self, x: Tensor) -> Tensor:
-        x = x.flatten(1)
-        return functional.linear(x, self.weight.to(x.dtype), self.bias.to(x.dtype))
-
-
-class _Conv(nn.Conv2d):
-    def forward(self, x: Tensor) -> Tensor:
-        weight, bias = self.weight.to(x.dtype), self.bias.to(x.dtype)
-        return functional.conv2d(x, weight, bias, self.stride, self.padding)
-
-
-class _Residual(nn.Module):
-    def __init__(self, *sizes: int) -> None:
-        super().__init__()
-        self.first, self.second = _Conv(*sizes), _Conv(*sizes)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.second(self.first(x.relu()).relu())
+FORMAT_VERSIONS = ("1", "2")
 
 
-class _Normalize(nn.Module):
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        for name, length in (("mean", size), ("variance", size), ("count", 1)):
-            self.register_buffer(name, torch.empty(length))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return ((x.flatten(1) - self.mean) / (self.variance + 1e-8).sqrt()).clamp(-10, 10)
+def _as_tensor(name: str, value: Any) -> Tensor:
+    """Leaves a tensor as it is, so that tracing can follow it."""
+    # PyTorch takes neither negative strides nor read-only arrays, so other values are copied.
+    return value if isinstance(value, Tensor) else torch.from_numpy(np.array(as_numpy(name, value)))
 
 
-class _Scale(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return x / 255
-
-
-class _Duelling(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return x[:, :1] + x[:, 1:] - x[:, 1:].mean(1, keepdim=True)
-
-
-class _Gaussian(nn.Module):
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.log_std = nn.Parameter(torch.empty(size))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([x, self.log_std.expand_as(x)], 1)
-
-
-def _layer(saved: dict[str, Any]) -> nn.Module:
-    sizes = [
-        saved[key] for key in ("inputs", "outputs", "kernel", "stride", "padding") if key in saved
-    ]
-    kind, arguments = {
-        "linear": (_Linear, sizes),
-        "tanh": (nn.Tanh, []),
-        "relu": (nn.ReLU, []),
-        "normalize": (_Normalize, sizes[:1]),
-        "scale": (_Scale, []),
-        "conv": (_Conv, sizes),
-        "max_pool": (nn.MaxPool2d, sizes[2:]),
-        "residual": (_Residual, sizes),
-        "duelling": (_Duelling, []),
-        "gaussian": (_Gaussian, sizes[:1]),
-    }[saved["type"]]
-    return kind(*arguments)
+def _can_read_values() -> bool:
+    """False while the module is being recorded as a graph, which has no branches on values."""
+    return not (torch.jit.is_tracing() or torch.compiler.is_compiling())
 
 
 class Policy(nn.Module):
-    """What `load_policy` returns. `layers` is its network."""
+    """The module that `load_policy` returns. `layers` holds the network."""
 
     def __init__(self, model: dict[str, Any], env: dict[str, Any]) -> None:
         super().__init__()
-        self.layers = nn.Sequential(*map(_layer, model["layers"]))
+        self.layers = nn.Sequential(*map(make_layer, model["layers"]))
         self._top = max(i for i, layer in enumerate(self.layers) if isinstance(layer, _Linear))
         self._head = model.get("head", "softmax")
         self._precision = getattr(torch, model.get("precision", "float32"))
-        self._actions = env["actions"]
-        self._parts = layout.decode(env.get("layout", "[]"))
+        self._parts = layout.decode(env.get("layout", ""))
         self._shape = next(
             tuple(f["shape"]) for f in env["observation"] if f["name"] == model["input"]
         )
+        self._describe_actions(env, model.get("fits_spaces", False))
 
-    def forward(self, obs: Any, action_mask: Any = None) -> Tensor:
-        """Action probabilities (one-hot for dqn), or a continuous action's mean, not yet clipped.
+    def _describe_actions(self, env: dict[str, Any], fits_spaces: bool) -> None:
+        self._action_parts = heads.action_parts(env)
+        bounds = zip(env.get("low", []), env.get("high", []), strict=True)
+        scales = [heads.action_scale(*pair) if fits_spaces else (0, 1) for pair in bounds]
+        centre, scale = torch.tensor(scales or [(0, 1)], dtype=torch.float32, device="cpu").T
+        self.register_buffer("_centre", centre.clone(), persistent=False)
+        self.register_buffer("_scale", scale.clone(), persistent=False)
 
-        `obs` is one observation or has any axes before one's, and the result has the same.
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_action_parts" not in state:  # The first release pickled it.
+            env = {"actions": self._actions}
+            if self._head == "gaussian":
+                env |= {"low": [None] * self._actions, "high": [None] * self._actions}
+            self._describe_actions(env, fits_spaces=False)
+            self.to(self.layers[self._top].weight.device)
+
+    @property
+    def state_size(self) -> int:
+        """The size of the memory's state for one environment. 0 without memory."""
+        return sum(getattr(layer, "state_size", 0) for layer in self.layers)
+
+    def forward(self, obs: Any, action_mask: Any = None, state: Any = None) -> Any:
+        """Returns action probabilities (one-hot for dqn), or a continuous action's unclipped mean.
+
+        `obs` is a single observation, or a batch with any leading axes. The result has the same
+        leading axes, and is nested as the action space is.
+
+        A policy with memory returns that result and its next `state`. None, or zeros, is the state
+        at an episode's start.
         """
         if isinstance(obs, Mapping) and action_mask is None:
             action_mask = obs.get("action_mask")
-        if self._parts and (isinstance(obs, Mapping) or not self._parts[0].path):
+        if self._parts and (isinstance(obs, Mapping | tuple) or not self._parts[0].path):
             obs = self._flatten(obs)
         weight = self.layers[self._top].weight
-        x = torch.as_tensor(obs).to(weight.device, weight.dtype)
+        x = _as_tensor("obs", obs).to(weight.device, weight.dtype)
         rows = x.shape[: x.ndim - len(self._shape)]
         if x.shape != (*rows, *self._shape):
             raise ValueError(
                 f"obs: got shape {list(x.shape)}, expected one that ends in {list(self._shape)}"
             )
-        x = x.reshape(rows.numel(), *(self._shape or [1]))
-        for i, layer in enumerate(self.layers):
-            if i == self._top:
-                x = x.to(weight.dtype)
-            elif self._precision != torch.float32 and isinstance(layer, _Linear | _Conv):
-                x = x.to(self._precision)
-            x = layer(x)
-        x = x[:, : self._actions].reshape(*rows, self._actions)
-        if action_mask is not None:
-            x = x.masked_fill(~self._legal(action_mask, x), -torch.inf)
-        if self._head == "greedy":
-            return functional.one_hot(x.argmax(-1), self._actions).to(x.dtype)
-        return x.softmax(-1) if self._head == "softmax" else x
+        x = x.reshape(-1, *(self._shape or [1]))
+        x, state = run_layers(
+            self.layers, x, self._flat_state(state, rows, x), self._precision, self._top
+        )
+        legal = None if action_mask is None else self._legal(action_mask, rows)
+        parts, x = self._action_parts, x.reshape(*rows, x.shape[-1])
+        result = layout.nest(
+            parts, heads.apply_head(self._head, parts, x, legal, self._centre, self._scale)
+        )
+        return result if state is None else (result, state.reshape(*rows, self.state_size))
 
-    def _flatten(self, obs: Any) -> Any:
-        values = [as_numpy(part.name, part.of(obs)) for part in self._parts]
-        rows = values[0].shape[: values[0].ndim - len(self._parts[0].shape)]
+    def likeliest_action(self, result: Any) -> Any:
+        """Turns a result of `forward`, without its state, into an action of NumPy arrays."""
+        parts = self._action_parts
+        values = [heads.likeliest(part, part.of(result)).numpy(force=True) for part in parts]
+        return layout.nest(
+            parts, [v.astype(p.dtype)[()] for p, v in zip(parts, values, strict=True)]
+        )
+
+    def _flat_state(self, state: Any, rows: Any, x: Tensor) -> Any:
+        if not (size := self.state_size):
+            if state is not None:
+                raise ValueError("state: this policy has no memory")
+            return None
+        if state is None:
+            return x.new_zeros(x.shape[0], size)
+        state = _as_tensor("state", state).to(x)
+        if state.shape != (*rows, size):
+            raise ValueError(f"state: got shape {list(state.shape)}, expected {[*rows, size]}")
+        return state.reshape(-1, size)
+
+    def _flatten(self, obs: Any) -> Tensor:
+        """As `layout.flatten`, but on tensors."""
+        values = [_as_tensor(part.name, part.of(obs)) for part in self._parts]
+        rows = tuple(values[0].shape[: values[0].ndim - len(self._parts[0].shape)])
+        device, pieces = self._centre.device, []
         for part, value in zip(self._parts, values, strict=True):
-            layout.check(part, value, rows)
-        return layout.flatten(self._parts, values)
+            if _can_read_values():
+                layout.check(part, value.long().cpu() if part.choices else value, rows)
+            flat = value.to(device).reshape(*rows, part.size)
+            if part.choices:
+                sources, tested = (column.tolist() for column in layout.one_hot_columns(part))
+                flat = flat.long()[..., sources] == torch.tensor(tested, device=device)
+            pieces.append(flat.float())
+        return values[0] if layout.is_single_box(self._parts) else torch.cat(pieces, -1)
 
-    def _legal(self, action_mask: Any, outputs: Tensor) -> Tensor:
-        if self._head == "gaussian":
+    def _legal(self, action_mask: Any, rows: Any) -> Tensor:
+        counts = [n for part in self._action_parts if part.choices for n in part.counts]
+        if not counts:
             raise ValueError("action_mask: continuous actions have none")
-        legal = torch.as_tensor(action_mask, device=outputs.device) != 0
-        if legal.shape not in (outputs.shape, outputs.shape[-1:]):
-            raise ValueError(
-                f"action_mask: got shape {list(legal.shape)}, expected {list(outputs.shape)}"
-            )
-        if not legal.any(-1).all():
+        is_composite = self._head == "composite"
+        pieces = (
+            layout.mask_pieces(self._action_parts, action_mask) if is_composite else [action_mask]
+        )
+        device, shape = self._centre.device, (*rows, sum(counts))
+        legal = torch.cat([_as_tensor("action_mask", one).to(device) != 0 for one in pieces], -1)
+        if legal.shape != (shape[-1:] if legal.ndim == 1 else shape):
+            raise ValueError(f"action_mask: got shape {list(legal.shape)}, expected {list(shape)}")
+        if _can_read_values() and not all(one.any(-1).all() for one in legal.split(counts, -1)):
             raise ValueError("action_mask: a row has no legal action")
         return legal
 
 
-def read_policy(path: Path) -> Policy:
-    """From a policy file or a checkpoint. It is read once, as a live run may replace it."""
+def read_saved(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """Returns a file's arrays and metadata. Reads the file once, as a live run may replace it."""
     content = path.read_bytes()
     try:
         arrays = safetensors.torch.load(content)
         metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])[
             "__metadata__"
         ]
-        if (version := metadata["rollpack_version"]) != FORMAT_VERSION:
-            raise ValueError(
-                f"it has format version {version!r}, and this release reads version "
-                f"{FORMAT_VERSION}; upgrade rollpack"
-            )
-        with torch.device("meta"):  # Initial weights would use up the caller's random numbers.
-            policy = Policy(json.loads(metadata["policy"]), json.loads(metadata["env"]))
-        own = {n.removeprefix("policy."): a for n, a in arrays.items() if n.startswith("policy.")}
-        policy.layers.load_state_dict(own, assign=True)
-    except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
+        version = metadata["rollpack_version"]
+    except (safetensors.SafetensorError, KeyError) as error:
         raise ValueError(f"{str(path)!r} is damaged, or is not a rollpack policy") from error
-    except ValueError as error:
-        raise ValueError(f"cannot read {str(path)!r}: {error}") from None
+    if version not in FORMAT_VERSIONS:
+        raise ValueError(
+            f"cannot read {str(path)!r}: it has format version {version!r}, and this release reads "
+            f"versions up to {FORMAT_VERSIONS[-1]}; upgrade rollpack"
+        )
+    return arrays, metadata
+
+
+def _encoder(
+    factory: Factory, metadata: dict[str, str], arrays: dict[str, Tensor], features: int
+) -> Encoder:
+    env, seed = json.loads(metadata["env"]), _toml.loads(metadata["config"])["run"]["seed"]
+    obs = next(Field(f["shape"], f["dtype"]) for f in env["observation"] if f["name"] == "obs")
+    encoder = Encoder(factory, obs, env.get("layout", ""), seed)
+    shapes = {name: encoder.array(name).shape for name in encoder.array_names}
+    if encoder.features != features or shapes != {name: a.shape for name, a in arrays.items()}:
+        raise ValueError("model: its network has other parameters than the policy was saved with")
+    with torch.no_grad():
+        for name, array in arrays.items():
+            encoder.array(name).copy_(array)
+    return encoder
+
+
+def build_policy(
+    path: Path, arrays: dict[str, Tensor], metadata: dict[str, str], factory: Factory | None
+) -> Policy:
+    """Builds the policy of what `read_saved` has returned. `factory` is for a user's network."""
+    try:
+        model = json.loads(metadata["policy"])
+        # Initialising real weights would advance the caller's random generator.
+        with torch.device("meta"):
+            policy = Policy(model, json.loads(metadata["env"]))
+        own = {n.removeprefix("policy."): a for n, a in arrays.items() if n.startswith("policy.")}
+        at = next((i for i, layer in enumerate(model["layers"]) if layer["type"] == "user"), None)
+        users = {n.partition(".")[2]: own.pop(n) for n in list(own) if n.startswith(f"{at}.")}
+        policy.layers.load_state_dict(own, assign=True)
+    except (KeyError, RuntimeError, ValueError) as error:
+        raise ValueError(f"{str(path)!r} is damaged, or is not a rollpack policy") from error
+    if at is None and factory is not None:
+        raise ValueError(f"model: {str(path)!r} has only built-in layers, and needs no factory")
+    if at is not None:
+        if factory is None:
+            raise ValueError(
+                f"{str(path)!r} has a network of your own, and no file can make rollpack import "
+                "code; pass its factory as model="
+            )
+        policy.layers[at] = _encoder(factory, metadata, users, model["layers"][at]["outputs"])
+        policy.layers[at].is_normalized = at > 0
     policy.requires_grad_(False).eval()
     return policy

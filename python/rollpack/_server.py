@@ -1,32 +1,37 @@
-"""The pipeline for a learner of the user's own."""
+"""The server that connects rollpack's actors to a learner that the user writes."""
 
 import atexit
 import contextlib
 import json
 import numbers
 import os
+import threading
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rollpack import _core
-from rollpack._answering import Answering, Policy
 from rollpack._buffer import ReplayBuffer
-from rollpack._endpoint import Endpoint, Keys
 from rollpack._options import ClosedError, Field, real_number
+from rollpack._service.endpoint import Endpoint, Keys
+from rollpack._service.policy_adapter import Policy, PolicyAdapter
+
+if TYPE_CHECKING:
+    from typing import Self
 
 
 class Episode(NamedTuple):
-    """A whole game. In one for two, the return is the first player's."""
+    """The return and length of a whole game. With two players, the return is the first player's."""
 
     total_reward: float
     length: int
 
 
 class Spec(dict[str, Field]):
-    """The fields of an observation, and what actions there are.
+    """A dict of an environment's observation fields, with its action space as attributes.
 
-    `actions` is the number of choices, or of values if `low` and `high` hold their bounds.
+    For discrete actions, `actions` is the number of choices, and `low` and `high` are empty. For
+    continuous actions, `actions` is the number of values, and `low` and `high` hold their bounds.
     """
 
     actions: int
@@ -56,17 +61,20 @@ def _assignments(config: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 
 
 class Server:
-    """Answers actors from `policy` and records their steps in `buffer`, which clients may use too.
+    """Chooses actors' actions with `policy`, and records their steps in `buffer`.
 
-    All but the policy runs in C++ threads, without the GIL. If the policy raises or the server
-    fails, the buffer's `sample` raises that. docs/service.md describes requests, answers and rows.
+    Clients may use the buffer too. Everything but the policy runs in C++ threads, without the GIL.
+    If the policy raises or the server fails, the buffer's `sample` raises that error.
+    docs/service.md describes the policy's requests and answers, and the recorded rows.
 
     Args:
-        address: ipc://PATH or tcp://HOST:PORT. Port 0 picks a free one.
-        buffer: Fields that it was not given are those of the first rows that come.
-        policy: From a request to an answer, each a mapping of arrays. Calls are serial and without
-            grad. With none, the server refuses actors.
-        config: `env.name`, `env.kwargs`, `actors.envs`, `actors.timeout_seconds` and `run.seed`.
+        address: ipc://PATH or tcp://HOST:PORT. Port 0 picks a free port.
+        buffer: Where steps are stored. Fields that the buffer does not declare are taken from the
+            first rows that arrive.
+        policy: A function from a request to an answer, each a mapping of arrays. It is called from
+            one thread, with gradients off. Without a policy, the server refuses actors.
+        config: Values for any of `env.name`, `env.kwargs`, `actors.envs`, `actors.timeout_seconds`
+            and `run.seed`.
         keys: A folder from `rollpack keygen`.
         insecure: Allows an address beyond loopback without keys.
     """
@@ -91,40 +99,44 @@ class Server:
         if config is not None and not isinstance(config, Mapping):
             raise TypeError(f"config: got {type(config).__name__}, expected a dict")
         self._buffer = buffer
-        self._answering = Answering(policy, buffer._target)
-        self._reported = False
+        self._adapter = PolicyAdapter(policy, buffer._target)
+        self._failure_reported = False
+        self._owner = os.getpid()
+        self._close_lock = threading.RLock()
+        buffer._before_fields_are_set()
         self._core = _core.Server(
             endpoint,
             buffer._core,
-            None if policy is None else self._answering,
+            None if policy is None else self._adapter,
             list(_assignments(config or {})),
         )
         buffer._server_failures.append(self._failure)
-        atexit.register(self.close)  # Its threads must end before the interpreter does.
+        # The server's threads must end before the interpreter does.
+        atexit.register(self.close)
 
     def _failure(self) -> BaseException | None:
         try:
             self._core.check()
         except Exception as error:
-            self._reported = True
-            return self._answering.error or error
+            self._failure_reported = True
+            return self._adapter.error or error
         return None
 
     @property
     def address(self) -> str:
-        """With the port that was picked."""
+        """The address that the server listens on, with the actual port if port 0 was given."""
         return self._core.address()
 
     @property
     def policy_version(self) -> int:
-        """How many updates there have been."""
-        return self._answering.version
+        """How many `update` blocks have ended."""
+        return self._adapter.version
 
     def spec(self, timeout: float | None = None) -> Spec:
-        """Waits for the first actor, and returns what it declared."""
+        """Waits for the first actor, and returns its observation fields and action space."""
         end = None if timeout is None else time.monotonic() + real_number("timeout", timeout)
         while (declared := self._core.spec()) is None:
-            if self._answering.closing:
+            if self._adapter.closing:
                 raise ClosedError("the server is closed")
             if end is not None and time.monotonic() >= end:
                 raise TimeoutError(f"no actor came to {self.address} in {timeout} s")
@@ -138,34 +150,50 @@ class Server:
         return spec
 
     def update(self) -> contextlib.AbstractContextManager[None]:
-        """A block in which the policy is not called. Leaving it raises `policy_version` by one.
+        """A `with` block in which to change the weights: the policy is not called meanwhile.
 
-        On a GPU, the policy's next call follows the work that the current stream was given.
+        Leaving the block increments `policy_version`. On a GPU, the policy's next call runs after
+        the work queued on the current CUDA stream. If the policy draws random numbers on the GPU,
+        capture CUDA graphs inside such a block.
         """
-        return self._answering.paused()
+        self._core.check_process()
+        return self._adapter.paused()
 
     def episodes(self) -> list[Episode]:
-        """Those that ended since the last call; the latest 65,536 at most."""
+        """The episodes that ended since the last call, up to the latest 65,536."""
         return [Episode(*episode) for episode in self._core.episodes()]
 
     def stats(self) -> dict[str, Any]:
-        """Peers, queues and the ledger; and the policy's latency since the last call."""
+        """Counts of peers, queues and steps, and the policy's latency since the last call."""
         return dict(json.loads(self._core.stats()))
 
     def close(self) -> None:
-        """Tells the peers that the run is over. Raises a failure that nothing has raised yet."""
-        if self._answering.closing:
+        """Stops the server, and tells its peers that the run is over.
+
+        If the policy or the server failed and no call has raised that error yet, `close` raises it.
+        When the policy itself calls `close`, the server stops once the policy has returned.
+        """
+        if os.getpid() != self._owner:  # A forked child has no server.
             return
-        self._answering.closing = True
+        if threading.get_ident() == self._adapter.policy_thread:
+            threading.Thread(target=self._stop, daemon=True).start()
+            return
+        self._stop()
         atexit.unregister(self.close)
-        self._core.stop()
-        self._buffer._server_failures.remove(self._failure)
-        if not self._reported and (failure := self._failure()):
+        if not self._failure_reported and (failure := self._failure()):
             raise failure
 
-    def __enter__(self) -> Self:
+    def _stop(self) -> None:
+        with self._close_lock:  # Every caller waits until the server has stopped.
+            if self._adapter.closing:
+                return
+            self._adapter.closing = True
+            self._core.stop()
+            self._buffer._server_failures.remove(self._failure)
+
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._reported |= kind is not None
+        self._failure_reported |= kind is not None
         self.close()

@@ -1,6 +1,6 @@
 // Replays the corpus that scripts/fuzz starts from. The sanitizers watch.
 
-#include "schema/files.h"
+#include "rollpack/schema/files.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/checks.h"
 

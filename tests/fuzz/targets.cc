@@ -8,14 +8,14 @@
 
 #include <absl/strings/str_split.h>
 
-#include "learner/checkpoint.h"
-#include "replay/options.h"
+#include "learner/checkpoint/checkpoint.h"
+#include "replay/files/file_header.h"
 #include "rollpack/replay_buffer.h"
-#include "schema/checks.h"
-#include "schema/codec.h"
-#include "schema/episode_sums.h"
-#include "schema/files.h"
-#include "schema/status.h"
+#include "rollpack/schema/checks.h"
+#include "rollpack/schema/codec.h"
+#include "rollpack/schema/episode_sums.h"
+#include "rollpack/schema/files.h"
+#include "rollpack/schema/status.h"
 
 namespace rollpack {
 namespace {
@@ -30,7 +30,7 @@ bool Messages(std::string_view bytes) {
   if (!message.ok()) return false;
   if (const auto* act = std::get_if<Act>(&*message);
       act != nullptr && CheckAct(*act, spec, 2).ok()) {
-    EpisodeSums().Follow(spec.observation, *act, [](int64_t /*env*/, Episode /*episode*/) {});
+    EpisodeSums().Follow(spec, *act, [](int64_t /*env*/, const Episode& /*episode*/) {});
   } else if (const auto* reply = std::get_if<Actions>(&*message)) {
     CheckActions(*reply, spec, 2).IgnoreError();
   } else if (const auto* insert = std::get_if<Insert>(&*message)) {
@@ -61,7 +61,11 @@ void Use(ReplayBuffer& buffer) {
     const absl::StatusOr<Batch> batch = buffer.Sample(2, nullptr, kNoWait);
     if (batch.ok()) buffer.UpdatePriorities(batch->ids(), std::array{2.0}).IgnoreError();
     buffer.Add({1, columns}, kNoWait).IgnoreError();
+    if (batch.ok()) buffer.Update(batch->ids(), columns).IgnoreError();
+    if (batch.ok() && turn % 4 == 0) buffer.Remove(batch->ids()).IgnoreError();
   }
+  buffer.Episodes().IgnoreError();
+  buffer.Clear().IgnoreError();
 }
 
 bool BufferFiles(std::string_view given) {

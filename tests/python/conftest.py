@@ -1,4 +1,5 @@
 import contextlib
+import ctypes
 import json
 import os
 import signal
@@ -8,6 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
+import tomllib
 
 ROLLPACK = [sys.executable, "-m", "rollpack"]
 ROOT = Path(__file__).parent.parent.parent
@@ -90,6 +92,37 @@ def metrics(run):
     return [json.loads(line) for line in lines]
 
 
+def events(folder, key):
+    """The events with this key that the environments of unruly_envs have recorded."""
+    path = folder / "events.jsonl"
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [event for event in map(json.loads, lines) if key in event]
+
+
+def unruly(name, **kwargs):
+    """The overrides for a short run on an environment of unruly_envs."""
+    given = (f"env.kwargs.{key}={value}" for key, value in kwargs.items())
+    return f"env.name=py:unruly_envs:{name}", *given, "actors.envs=4", "run.steps=256"
+
+
+def lab(name, steps, *overrides):
+    """A short training of a small network on an environment of lab_envs."""
+    return (
+        "train",
+        "cartpole",
+        f"env.name={name if ':' in name else 'py:lab_envs:' + name}",
+        f"run.steps={steps}",
+        "actors.envs=16",
+        "model.hidden=[16]",
+        "learner.rollout=8",
+        "learner.batch_size=64",
+        "learner.learning_rate=0.01",
+        "eval.episodes=64",
+        "eval.deterministic=true",
+        *overrides,
+    )
+
+
 def summary(run):
     """A run's summary, whose books must balance."""
     result = json.loads((run / "summary.json").read_text())
@@ -98,7 +131,10 @@ def summary(run):
     assert ledger["stored"] == (
         ledger["trained"] + ledger["pending"] + sum(ledger["dropped"].values())
     )
-    assert result["batch_transfers"] == result["batches"]
+    # Replay on a GPU may be resident, where new rows cost one more copy.
+    algorithm = tomllib.loads((run / "config.toml").read_text())["learner"]["algorithm"]
+    most = 2 if result["device"] != "cpu" and algorithm in ("dqn", "sac", "search") else 1
+    assert result["batches"] <= result["batch_transfers"] <= most * result["batches"]
     return result
 
 
@@ -119,13 +155,14 @@ class Commands:
 
     def finish(self, process, status=0):
         """Returns the output of a success, or the one line of a failure."""
-        stdout, stderr = process.communicate(timeout=180)
+        # A training that takes seconds on a CPU takes minutes on the stand-in.
+        stdout, stderr = process.communicate(timeout=600)
         assert process.returncode == status, stderr
         assert len(stderr.splitlines()) == (1 if status else 0), stderr
         return stderr if status else stdout
 
-    def __call__(self, *arguments, status=0):
-        return self.finish(self.start(*arguments), status)
+    def __call__(self, *arguments, status=0, **options):
+        return self.finish(self.start(*arguments, **options), status)
 
     def start_endless(self, run, *overrides):
         """Starts a run, and returns once it has trained."""
@@ -160,12 +197,62 @@ def run(tmp_path):
 
 @pytest.fixture(scope="session")
 def has_gpu():
-    probe = [*ROLLPACK, "bench", "transfer", "--device", "cuda", "--rows", "1", "--quick"]
+    probe = [sys.executable, "-c", "from rollpack import _core; _core.Device('cuda')"]
     return subprocess.run(probe, capture_output=True, check=False).returncode == 0
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def device(request, has_gpu):
-    if request.param == "cuda" and not has_gpu and "ROLLPACK_REQUIRE_GPU" not in os.environ:
-        pytest.skip("no GPU")
-    return request.param
+@pytest.fixture
+def gpu(has_gpu):
+    if not has_gpu and "ROLLPACK_REQUIRE_GPU" not in os.environ:
+        pytest.skip("no GPU; scripts/test runs it on the stand-in, if the build has CUDA")
+    return "cuda"
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.getfixturevalue("gpu") if request.param == "cuda" else "cpu"
+
+
+def keep_busy(seconds=0.2):
+    """Gives the current stream work for about this long."""
+    sys.modules["torch"].cuda._sleep(int(seconds * 2e9))
+
+
+class StandIn:
+    """The controls of the stand-in for the CUDA runtime, if this process runs on it."""
+
+    library = ctypes.CDLL(None)
+
+    def count(self, key):
+        self.library.StandInCount.restype = ctypes.c_int64
+        return self.library.StandInCount(key.encode())
+
+    @contextlib.contextmanager
+    def counting(self):
+        """Gives a dict that has the block's counts once it has ended."""
+        counts = {key: self.count(key) for key in ("h2d_copies", "d2h_copies", "host_waits")}
+        yield counts
+        counts.update({key: self.count(key) - before for key, before in counts.items()})
+
+    @contextlib.contextmanager
+    def free_memory(self, size):
+        free, total = sys.modules["torch"].cuda.mem_get_info()
+        self.library.StandInSetMemory(ctypes.c_int64(total - free + size))
+        try:
+            yield
+        finally:
+            self.library.StandInSetMemory(ctypes.c_int64(total))
+
+
+@pytest.fixture
+def stand_in():
+    return StandIn()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "gpu" in item.fixturenames:
+            item.add_marker("gpu")
+        if item.get_closest_marker("stand_in") and not hasattr(StandIn.library, "StandInCount"):
+            item.add_marker(pytest.mark.skip("needs scripts/stand-in, as scripts/test uses it"))

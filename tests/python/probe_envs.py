@@ -96,8 +96,8 @@ class Echo(Counter):
         return obs, action.sum(), *rest
 
 
-class Buttons(Counter):
-    action_space = spaces.MultiBinary(2)
+class Words(Counter):
+    action_space = spaces.Text(2)
 
 
 class Faulty(Counter):

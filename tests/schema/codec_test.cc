@@ -1,4 +1,4 @@
-#include "schema/codec.h"
+#include "rollpack/schema/codec.h"
 
 #include <array>
 #include <fstream>
@@ -6,7 +6,7 @@
 
 #include <absl/strings/escaping.h>
 
-#include "schema/checks.h"
+#include "rollpack/schema/checks.h"
 #include "tests/support/checks.h"
 #include "wire_generated.h"
 
@@ -109,6 +109,8 @@ TEST(Codec, AnEnvironmentAndAReportComeBackWhole) {
   EXPECT_EQ(std::get<Declare>(back(declare)).spec, std::get<Declare>(declare).spec);
   EXPECT_EQ(std::get<Report>(back(Report{.exploitability = 0})).exploitability, 0);
   EXPECT_FALSE(std::get<Report>(back(Report{{1.5}, {3}})).exploitability);
+  const auto match = std::get<Report>(back(Report{.opponent = "lbr", .in_big_blinds = true}));
+  EXPECT_TRUE(match.opponent == "lbr" && match.in_big_blinds);
   EXPECT_TRUE(Fails(Decoder().Decode(Encode(Report{{NAN}, {3}})), "finite"));
   EXPECT_TRUE(Fails(Decoder().Decode(Encode(Report{{1}, {}})), "a length for each"));
   const Spec obs = Must(Spec::Create({{"obs"}}));

@@ -1,7 +1,7 @@
 #include "rollpack/spec.h"
 
 #include "rollpack/env_spec.h"
-#include "schema/text.h"
+#include "rollpack/schema/text.h"
 #include "tests/support/checks.h"
 
 namespace rollpack {

@@ -5,11 +5,11 @@
 #include <atomic>
 #include <mutex>
 
-#include "actors/corridor.h"
+#include "actors/envs/corridor.h"
 #include "rollpack/actor.h"
-#include "service/client.h"
-#include "service/recorder.h"
-#include "service/server.h"
+#include "rollpack/service/client.h"
+#include "rollpack/service/recorded_spec.h"
+#include "rollpack/service/server.h"
 #include "tests/support/checks.h"
 
 namespace rollpack {
@@ -27,11 +27,13 @@ class FakePolicy final : public Policy {
   }
 
   int64_t max_rows() const override { return kRows; }
+  int64_t max_quick_rows() const override { return quick_rows; }
   const Block& Request(int64_t /*rows*/) override { return request_; }
   absl::StatusOr<Reply> Answer(int64_t rows) override {
     ++calls;
     const std::lock_guard lock(gate);
     batches.push_back(ToVector(request_.values<uint8_t>("obs").first(rows)));
+    threads.push_back(std::this_thread::get_id());
     if (!failure.ok()) return failure;
     for (int64_t row = 0; row < rows; ++row)
       behaviour_[2 * row] = batches.back()[row] == 255 ? NAN : 0;
@@ -39,8 +41,10 @@ class FakePolicy final : public Policy {
   }
 
   std::atomic<int> calls = 0;
-  std::mutex gate;  // Guards the two below. Holding it stalls the policy.
+  std::atomic<int64_t> quick_rows = 0;
+  std::mutex gate;  // Guards the three below. Holding it stalls the policy.
   std::vector<std::vector<uint8_t>> batches;
+  std::vector<std::thread::id> threads;  // That answered each batch.
   absl::Status failure;
 
  private:

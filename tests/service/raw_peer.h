@@ -6,7 +6,7 @@
 
 #include <zmq.hpp>
 
-#include "schema/codec.h"
+#include "rollpack/schema/codec.h"
 #include "tests/support/checks.h"
 
 namespace rollpack {

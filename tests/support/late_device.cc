@@ -4,11 +4,14 @@
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 #include <utility>
 #include <vector>
 
-#include "replay/pack.h"
-#include "replay/unpack.h"
+#include "replay/device/copy_counts.h"
+#include "replay/kernels/copy_ranges.h"
+#include "replay/kernels/pack.h"
+#include "replay/kernels/unpack.h"
 
 namespace rollpack {
 namespace {
@@ -50,6 +53,12 @@ class LateDevice::LateEvent final : public Event {
     const std::lock_guard lock(device_->mutex_);
     if (queue_ != nullptr && ignored_ != Fault::Call::kWait) RunUntil(*queue_, point_);
     return absl::OkStatus();
+  }
+
+  absl::StatusOr<bool> WaitFor(std::chrono::duration<double> limit) override {
+    if (!device_->stalled_) return Wait().ok();
+    std::this_thread::sleep_for(limit);
+    return Reached();
   }
 
   bool Reached() override {
@@ -116,6 +125,12 @@ absl::StatusOr<Memory> LateDevice::AllocateHost(int64_t bytes) {
   return Filled(bytes, std::byte{0});
 }
 
+absl::StatusOr<Memory> LateDevice::Pin(const Memory& pages, int64_t /*bytes*/,
+                                       InChild /*in_child*/) {
+  ++pinnings_;
+  return pages;
+}
+
 absl::StatusOr<Memory> LateDevice::Allocate(int64_t bytes) {
   const std::lock_guard lock(mutex_);
   if (bytes > free_bytes_) return absl::ResourceExhaustedError("out of memory");
@@ -142,6 +157,7 @@ absl::StatusOr<std::unique_ptr<Event>> LateDevice::CreateTimedEvent() {
 absl::Status LateDevice::Copy(void* to, const void* from, int64_t bytes, Stream stream) {
   const std::lock_guard lock(mutex_);
   ++copies_;
+  CountCopy(bytes);
   Launch(stream, [=] { std::memcpy(to, from, bytes); });
   return absl::OkStatus();
 }
@@ -168,6 +184,18 @@ absl::Status LateDevice::Pack(const PackJob& job, Stream stream) {
   ++kernels_;
   Launch(stream, [job] {
     for (int64_t thread = kThreads - 1; thread >= 0; --thread) PackShare(job, thread, kThreads);
+  });
+  return absl::OkStatus();
+}
+
+absl::Status LateDevice::CopyRanges(const CopyRangesJob& job, Stream stream) {
+  constexpr int64_t kThreads = 3;
+  const std::lock_guard lock(mutex_);
+  ++kernels_;
+  Launch(stream, [job] {
+    for (int64_t share = job.count * kThreads - 1; share >= 0; --share) {
+      CopyRangeShare(job, share / kThreads, share % kThreads, kThreads);
+    }
   });
   return absl::OkStatus();
 }

@@ -34,7 +34,7 @@ class LateDevice final : public Device, public std::enable_shared_from_this<Late
 
   // A stand-in for a kernel.
   void Launch(Stream stream, std::function<void()> work);
-  // Between the two, whoever waits for an event sleeps.
+  // Between the two, whoever waits for an event sleeps, as if the device were stuck.
   void Stall() { stalled_ = true; }
   void Resume();
   int64_t copies() const;
@@ -47,6 +47,7 @@ class LateDevice final : public Device, public std::enable_shared_from_this<Late
   std::string name() const override { return "cpu"; }  // Where LibTorch finds its memory.
   bool is_host() const override { return false; }
   absl::StatusOr<Memory> AllocateHost(int64_t bytes) override;
+  absl::StatusOr<Memory> Pin(const Memory& pages, int64_t bytes, InChild in_child) override;
   absl::StatusOr<Memory> Allocate(int64_t bytes) override;
   absl::StatusOr<int64_t> FreeBytes() override { return free_bytes_; }
   absl::StatusOr<std::byte*> Map(std::byte* host) override { return host; }
@@ -56,6 +57,7 @@ class LateDevice final : public Device, public std::enable_shared_from_this<Late
   absl::Status Copy(void* to, const void* from, int64_t bytes, Stream stream) override;
   absl::Status Unpack(const UnpackJob& job, Stream stream) override;
   absl::Status Pack(const PackJob& job, Stream stream) override;
+  absl::Status CopyRanges(const CopyRangesJob& job, Stream stream) override;
   absl::Status Synchronize(Stream stream) override;
 
  private:

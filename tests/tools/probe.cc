@@ -2,15 +2,18 @@
 //   probe play NAME STEPS  prints each random step: obs, action, reward, ends, next obs
 //   probe states NAME      prints each information state of a game: obs, mask
 //   probe solve NAME       reads a policy for those, and prints its value and exploitability
+//   probe games NAME COUNT [KWARGS]  prints random games: the cards, the moves, the first seat's
+//   return
 
 #include <cstring>
 #include <iostream>
 
 #include <nlohmann/json.hpp>
 
-#include "actors/exploitability.h"
-#include "actors/registry.h"
-#include "schema/exit_status.h"
+#include "actors/envs/registry.h"
+#include "actors/evaluation/exploitability.h"
+#include "actors/poker/holdem.h"
+#include "rollpack/schema/exit_status.h"
 
 namespace rollpack {
 namespace {
@@ -51,10 +54,49 @@ absl::Status Play(Environment& env, int steps) {
   return absl::OkStatus();
 }
 
+// A move is its player, its legal actions as ranges [first, end), and its action.
+absl::Status PlayGames(Environment& env, int count) {
+  const EnvSpec spec = env.spec();
+  Environment::Random random(1);
+  std::vector<uint8_t> row(spec.observation.row_bytes());
+  const auto* const holdem = dynamic_cast<const Holdem*>(&env);
+  for (int game = 0; game < count; ++game) {
+    env.Reset(random);
+    json cards = json::array();
+    for (int i = 0; holdem != nullptr && i < 9; ++i) {
+      const int bit = std::countr_zero(holdem->deal()[i]);
+      cards.push_back(bit % 16 * 4 + bit / 16);
+    }
+    json moves;
+    double result = 0;
+    for (Environment::Outcome outcome; !outcome.terminated;) {
+      env.Observe(row);
+      const std::vector<int64_t> legal = LegalActionsIn(spec, row);
+      std::vector<std::array<int64_t, 2>> ranges;
+      for (const int64_t action : legal) {
+        if (ranges.empty() || ranges.back()[1] != action) ranges.push_back({action, action});
+        ++ranges.back()[1];
+      }
+      // Uniform raises would end nearly every hand before the flop, so most moves are small.
+      const bool is_small = holdem != nullptr && random() % 8 != 0;
+      const int64_t drawn =
+          legal[random() % (is_small ? std::min<size_t>(legal.size(), 4) : legal.size())];
+      const int64_t action = is_small && random() % 2 == 0 ? 1 : drawn;
+      moves.push_back({MoverIn(spec, row), ranges, action});
+      ASSIGN_OR_RETURN(outcome, env.Step(action, random));
+      result += MoverIn(spec, row) == 0 ? outcome.reward : -outcome.reward;
+    }
+    std::cout << json{cards, moves, result} << '\n';
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Probe(const std::vector<std::string>& arguments) {
-  ASSIGN_OR_RETURN(const EnvironmentFactory factory, FindEnvironment({arguments.at(1), ""}));
+  ASSIGN_OR_RETURN(const EnvironmentFactory factory,
+                   FindEnvironment({arguments.at(1), arguments.size() > 3 ? arguments[3] : ""}));
   const std::unique_ptr<Environment> env = factory();
   if (arguments[0] == "play") return Play(*env, std::stoi(arguments.at(2)));
+  if (arguments[0] == "games") return PlayGames(*env, std::stoi(arguments.at(2)));
   ASSIGN_OR_RETURN(const GameTree tree, GameTree::Walk(dynamic_cast<const Game&>(*env)));
   if (arguments[0] == "solve") {
     const std::vector<float> policy = json::parse(std::cin);

@@ -20,13 +20,13 @@ struct ActorOptions {
   std::chrono::duration<double> wait = std::chrono::seconds(60);
 };
 
-// Returns OK when the learner ends the run, or was stopped cleanly and does not come back. Whenever
-// its session is lost it joins again, with new environments. `factory` is also called from a second
-// thread, for the environments of an evaluation.
+// Returns OK when the learner ends the run, or when the learner was stopped cleanly and does not
+// come back. Whenever the session is lost, the actor reconnects with new environments. `factory` is
+// also called from a second thread, for the environments of an evaluation.
 absl::Status RunActor(const ActorOptions& options, const EnvironmentFactory& factory);
 
-// A whole program: --connect ADDRESS [--keys DIR | --insecure] [--wait SECONDS]. Prints any error,
-// and returns the exit status.
+// The main function of an actor program, whose arguments are --connect ADDRESS [--keys DIR |
+// --insecure] [--wait SECONDS]. Prints any error, and returns the exit status.
 int ActorMain(int argc, char** argv, const EnvironmentFactory& factory);
 
 }  // namespace rollpack

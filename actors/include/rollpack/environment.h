@@ -1,4 +1,4 @@
-// What an actor steps.
+// The interface of an environment that is written in C++.
 #ifndef ROLLPACK_ENVIRONMENT_H_
 #define ROLLPACK_ENVIRONMENT_H_
 
@@ -19,7 +19,8 @@ class Environment {
  public:
   using Random = std::mt19937_64;
 
-  // A choice, or for continuous actions the values, which lie within their bounds.
+  // A discrete action in `choice`, or a continuous action in `values`, which lie within their
+  // bounds.
   struct Action {
     // NOLINTBEGIN(google-explicit-constructor)
     Action(int64_t chosen) : choice(chosen) {}
@@ -33,7 +34,7 @@ class Environment {
   struct Outcome {
     float reward = 0;
     bool terminated = false;  // The episode is over, and nothing follows its last state.
-    bool truncated = false;   // It was cut short, so its last state still has a value.
+    bool truncated = false;   // The episode was cut short, so its last state still has a value.
   };
 
   virtual ~Environment() = default;

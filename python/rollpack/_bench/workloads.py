@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rollpack._arrays import Array
+from rollpack._arrays.convert import Array
 from rollpack._options import Field
 
 Step = dict[str, Array]  # One row for each environment.
@@ -50,7 +50,8 @@ class Workload:
     envs: int
     batch_sizes: tuple[int, int]
     make: Callable[[np.random.Generator, int], Step]
-    fields: dict[str, Field] = field(default_factory=dict)  # What rollpack is told.
+    # The fields that are declared to rollpack, rather than inferred.
+    fields: dict[str, Field] = field(default_factory=dict)
 
     def all_fields(self) -> dict[str, Field]:
         """Every field of a row."""
@@ -58,8 +59,13 @@ class Workload:
         inferred = {name: Field(rows.shape[2:], rows.dtype) for name, rows in episode.items()}
         return {**inferred, **self.fields}
 
+    def row_bytes(self) -> int:
+        """The size of a row in a batch."""
+        episode = self.make(np.random.default_rng(0), 1)
+        return sum(rows[0].nbytes for rows in episode.values())
+
     def steps(self) -> list[Step]:
-        """What each call of `add` is given."""
+        """The rows for each call of `add`, over one episode."""
         episode = self.make(np.random.default_rng(0), self.envs)
         return [{name: rows[t].copy() for name, rows in episode.items()} for t in range(EPISODE)]
 

@@ -3,12 +3,13 @@
 import argparse
 import contextlib
 import json
+import re
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NoReturn
 
-from rollpack._programs import CommandError
+from rollpack._run.programs import CommandError
 
 
 class Parser(argparse.ArgumentParser):
@@ -24,7 +25,7 @@ class Parser(argparse.ArgumentParser):
         raise CommandError(f"{message}; see {self.prog} --help")
 
     def add_security(self) -> None:
-        """Gives `security`, as the programs take it."""
+        """Adds --keys and --insecure, which set `security` in the form that the programs take."""
         self.set_defaults(security="secure")
         either = self.add_mutually_exclusive_group()
         either.add_argument(
@@ -44,11 +45,24 @@ class Parser(argparse.ArgumentParser):
             help="allow an address beyond loopback, with no encryption or authentication",
         )
 
-    def add_config(self, preset: str, override: str) -> None:
-        """CONFIG [KEY=VALUE ...], with an example of each."""
+    def add_metrics(self) -> None:
         self.add_argument(
-            "config", metavar="CONFIG", help=f"a TOML file, or a preset such as {preset}"
+            "--metrics",
+            metavar="ADDRESS",
+            type=host_and_port,
+            help="offer metrics to Prometheus at HOST:PORT, or at a PORT of 127.0.0.1",
         )
+
+    def add_config(self, preset: str, override: str, unless: str = "") -> None:
+        """Adds CONFIG [KEY=VALUE ...]. `preset` and `override` are examples for the help.
+
+        `unless` says when CONFIG may be left out.
+        """
+        text = f"a TOML file, or a preset such as {preset}"
+        if unless:
+            self.add_argument("config", metavar="CONFIG", nargs="?", help=f"{text}; {unless}")
+        else:
+            self.add_argument("config", metavar="CONFIG", help=text)
         self.add_argument(
             "overrides", metavar="KEY=VALUE", nargs="*", default=[], help=f"such as {override}"
         )
@@ -72,6 +86,13 @@ def count(text: str) -> int:
     return int(text)
 
 
+def host_and_port(text: str) -> tuple[str, int]:
+    form = r"(?:(?:tcp|http)://)?(?:(?:\[([^]]+)\]|([^:/]*)):)?([0-9]{1,5})(?:/|/metrics)?"
+    if not (found := re.fullmatch(form, text)) or int(found[3]) > 65535:
+        raise argparse.ArgumentTypeError(f"expected HOST:PORT or PORT, got {text!r}")
+    return found[1] or found[2] or "127.0.0.1", int(found[3])
+
+
 def path_of(text: str) -> Path:
     if not text:
         raise argparse.ArgumentTypeError("the path is empty")
@@ -81,7 +102,8 @@ def path_of(text: str) -> Path:
 def python(text: str) -> Path:
     if (found := shutil.which(path_of(text))) is None:
         raise argparse.ArgumentTypeError(f"{text!r} is not a program, such as env/bin/python")
-    return Path(found).absolute()  # Its links stay, as they make it that of an environment.
+    # Not resolved: following its symlink would lead out of a virtual environment.
+    return Path(found).absolute()
 
 
 def new_file(text: str) -> Path:
@@ -94,6 +116,12 @@ def new_file(text: str) -> Path:
 def picture(text: str) -> Path:
     if Path(text).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise argparse.ArgumentTypeError(f"{text!r} does not end in .png, .svg or .pdf")
+    return new_file(text)
+
+
+def video(text: str) -> Path:
+    if Path(text).suffix.lower() not in (".mp4", ".gif"):
+        raise argparse.ArgumentTypeError(f"{text!r} does not end in .mp4 or .gif")
     return new_file(text)
 
 

@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from rollpack._envs.group import Source, Step
-from rollpack._envs.gym import GymGroup, gym_source, registered
+from rollpack._envs.group import Source, Step, Use
+from rollpack._envs.gym import gym_source, registered
+from rollpack._envs.vectors import VectorGroup
 
 
 class _AtariGroup:
-    """Clips rewards and ends episodes at lost lives, but keeps the score that ale-py would hide."""
+    """Applies reward clipping and episodic life here, because ale-py would hide the true score."""
 
-    def __init__(self, group: GymGroup, clips: bool, counts_lives: bool) -> None:
-        self._group, self._clips, self._counts_lives = group, clips, counts_lives
+    def __init__(self, group: VectorGroup, clip_rewards: bool, episodic_life: bool) -> None:
+        self._group, self._clip_rewards, self._episodic_life = group, clip_rewards, episodic_life
         self.size, self.first = group.size, group.first
 
     def close(self) -> None:
@@ -24,14 +25,14 @@ class _AtariGroup:
         assert step.rewards is not None
         assert step.terminated is not None
         ended = step.terminated | step.truncated
-        lost = (self._group.info["lives"] < lives) & ~ended & self._counts_lives
+        lost = (self._group.info["lives"] < lives) & ~ended & self._episodic_life
         finals = step.final_observations
         if lost.any():
             finals = step.observations[ended | lost]
             if ended.any():
                 finals[ended[ended | lost]] = step.final_observations
         return step._replace(
-            rewards=np.sign(step.rewards) if self._clips else step.rewards,
+            rewards=np.sign(step.rewards) if self._clip_rewards else step.rewards,
             terminated=step.terminated | lost,
             final_observations=finals,
             scores=step.rewards,
@@ -39,13 +40,21 @@ class _AtariGroup:
         )
 
 
-def atari_source(gym_id: str, kwargs: dict[str, Any], flat: bool) -> Source:
-    """`kwargs` are those of `ale_py.AtariVectorEnv`. Its `num_threads` is 1 by default."""
-    ours = {"reward_clipping": False, "episodic_life": False, "autoreset_mode": "SameStep"}
-    clips, counts_lives = kwargs.get("reward_clipping", True), kwargs.get("episodic_life", False)
+def atari_source(gym_id: str, kwargs: dict[str, Any], use: Use) -> Source:
+    """`kwargs` are for `ale_py.AtariVectorEnv`, except that `num_threads` defaults to 1."""
+    forced = {
+        "reward_clipping": False,
+        "episodic_life": False,
+        "life_loss_info": False,
+        "autoreset_mode": "SameStep",
+    }
+    clip_rewards, episodic_life = (
+        kwargs.get("reward_clipping", True),
+        kwargs.get("episodic_life", False) or kwargs.get("life_loss_info", False),
+    )
     return gym_source(
-        registered(gym_id, {"num_threads": 1, **kwargs, **ours}),
-        flat,
+        registered(gym_id, {"num_threads": 1, **kwargs, **forced}),
+        use,
         kwargs.get("stack_num", 4),
-        lambda group: _AtariGroup(group, bool(clips), bool(counts_lives)),
+        lambda group: _AtariGroup(group, bool(clip_rewards), bool(episodic_life)),
     )

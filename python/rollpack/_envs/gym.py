@@ -1,33 +1,25 @@
-"""Gymnasium environments, single or vector, in any autoreset mode."""
+"""Makes groups from a factory of Gymnasium, Stable-Baselines3 or PettingZoo environments."""
 
 import contextlib
 import importlib
-import math
+import os
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium
-import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import VectorEnv
 
-from rollpack._arrays import Array
-from rollpack._envs import singles
-from rollpack._envs.errors import MisbehavedError, UnusableError
-from rollpack._envs.group import Group, Joined, Source, Step
-from rollpack._envs.spaces import MASK, Spaces, each, parts_of
-from rollpack._layout import Part
+from rollpack._envs import singles, video, wrappers, zoo
+from rollpack._envs.errors import RESET_RESULT, UnusableError, check_result
+from rollpack._envs.group import Group, JoinedGroup, Source, Use, close_all
+from rollpack._envs.spaces import MASK, Spaces, parts_of, stack
+from rollpack._envs.vec_env import FromVecEnv, is_vec_env
+from rollpack._envs.vectors import VectorGroup
+from rollpack._run.pulse import NUMBER_VARIABLE
 
-# Gives a single environment, or a vector one: of the size that it is asked for, if it can.
-Factory = Callable[[int], Any]
-
-
-def _make(factory: Factory, count: int) -> Any:
-    env = factory(count)
-    if not isinstance(env, gymnasium.Env | VectorEnv):
-        raise UnusableError(
-            f"env.name: the factory gave {type(env).__name__}, not a gymnasium.Env or VectorEnv"
-        )
-    return env
+# Takes the number of environments wanted, and the index of the first. Returns a single environment,
+# or a vector environment, which has that size if the factory can choose its size.
+Factory = Callable[[int, int], Any]
 
 
 def _spaces_of(env: Any) -> tuple[Any, Any]:
@@ -36,93 +28,18 @@ def _spaces_of(env: Any) -> tuple[Any, Any]:
     return env.observation_space, env.action_space
 
 
-def _frames_stacked(env: Any) -> int:
-    """By a FrameStackObservation wrapper, if there is one."""
-    inner = getattr(env.unwrapped, "envs", [None])[0] if isinstance(env, VectorEnv) else env
-    while isinstance(inner, gymnasium.Wrapper):
-        if isinstance(inner, gymnasium.wrappers.FrameStackObservation):
-            return int(inner.stack_size)
-        inner = inner.env
-    return 0
-
-
-class GymGroup:
-    """One vector environment. `info` is that of its latest step."""
-
-    def __init__(self, env: Any, spaces: Spaces, seed: int) -> None:
-        self._env, self._spaces = env, spaces
-        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        self.size: int = env.num_envs
-        self._ended = np.zeros(self.size, bool)
-        obs, self.info = env.reset(seed=seed % 2**30)  # ale-py's seeds, and those after, are int32.
-        self.first = Step(self._pack(obs, self.info))
-
-    def _masks(self, info: dict[str, Any], which: Any) -> Any:
-        """A vector environment keeps lists as objects, with None where an environment gave none."""
-        masks = info.get(MASK)
-        if masks is None or (masks := np.asarray(masks)[which]).dtype != object:
-            return masks
-        return self._spaces.stack_masks(list(masks))
-
-    def _pack(self, obs: Any, info: dict[str, Any]) -> Array:
-        return self._spaces.pack(
-            lambda part: part.of(obs), self.size, self._masks(info, slice(None))
-        )
-
-    def _pack_finals(self, ended: Array) -> Array:
-        if "final_obs" not in self.info:
-            raise MisbehavedError(
-                'an episode ended in same-step mode, but the info has no "final_obs"'
-            )
-        finals, which = self.info["final_obs"], np.flatnonzero(ended)
-
-        def get(part: Part) -> Any:
-            if isinstance(finals, dict):
-                return part.of(finals)[which]
-            return [part.of(finals[i]) for i in which]
-
-        return self._spaces.pack(
-            get, len(which), self._masks(self.info.get("final_info", {}), which)
-        )
-
-    def step(self, actions: bytearray) -> Step:
-        obs, rewards, terminated, truncated, self.info = self._env.step(
-            self._spaces.actions(actions)
-        )
-        rewards = each("reward", rewards, self.size, np.float32)
-        terminated = each("terminated", terminated, self.size, bool)
-        truncated = each("truncated", truncated, self.size, bool)
-        ended = terminated | truncated
-        self._spaces.expect_mask(MASK in self.info, can_lack=bool(ended.all()))
-        rows, finals, idle = self._pack(obs, self.info), None, None
-        if self._mode == AutoresetMode.NEXT_STEP:
-            idle, self._ended = self._ended, ended
-        if ended.any() and self._mode == AutoresetMode.SAME_STEP:
-            finals = self._pack_finals(ended)
-        elif ended.any():
-            finals = rows[ended]
-            if self._mode == AutoresetMode.DISABLED:
-                rows[ended] = self._pack(*self._env.reset(options={"reset_mask": ended.copy()}))[
-                    ended
-                ]
-            elif MASK in self._spaces.spec.fields:
-                rows[MASK][ended] = True  # The policy is asked for an action that will be ignored.
-        return Step(rows, rewards, terminated, truncated, finals, idle)
-
-    def close(self) -> None:
-        self._env.close()
-
-
-def registered(gym_id: str, kwargs: dict[str, Any]) -> Factory:
-    """Uses the id's own vector environment if it has one."""
+def registered(gym_id: str, kwargs: dict[str, Any], prefers_vector: bool = True) -> Factory:
+    """A factory for a registered id, or with `prefers_vector` for its own vector environment."""
     if gym_id not in gymnasium.registry:
         with contextlib.suppress(ModuleNotFoundError):
-            importlib.import_module("ale_py")  # Importing registers its games.
+            importlib.import_module("ale_py")  # Importing ale_py registers the Atari games.
 
-    def make(count: int) -> Any:
+    def make(count: int, _index: int) -> Any:
         spec = gymnasium.registry.get(gym_id)
         try:
-            if (spec and spec.vector_entry_point) or "vectorization_mode" in kwargs:
+            if (
+                prefers_vector and spec and spec.vector_entry_point
+            ) or "vectorization_mode" in kwargs:
                 return gymnasium.make_vec(gym_id, count, **kwargs)
             return gymnasium.make(gym_id, disable_env_checker=True, **kwargs)
         except gymnasium.error.Error as error:
@@ -139,45 +56,116 @@ def registered(gym_id: str, kwargs: dict[str, Any]) -> Factory:
     return make
 
 
-def gym_source(
-    factory: Factory,
-    flat: bool,
-    stack: int = 0,
-    wrap: Callable[[GymGroup], Group] = lambda group: group,
-) -> Source:
-    """Makes one environment and resets it, to see its spaces and whether its info has a mask.
+class _GroupMaker:
+    """Learns the spaces from the first environment that it makes. It makes that group at once."""
 
-    `wrap` is for vector environments.
-    """
-    with contextlib.closing(_make(factory, 1)) as probe:
-        is_vector = isinstance(probe, VectorEnv)
-        own = _spaces_of(probe)
-        obs, info = probe.reset(seed=0)
-        parts = list(parts_of(own[0]))  # A space that is refused says more than its values do.
-        for part in [] if is_vector else parts:
-            singles.stack(part, [obs])
-        spaces = Spaces(
-            *own,
-            mask_in_info=info.get(MASK) is not None,
-            stack=stack or _frames_stacked(probe),
-            flat=flat,
-        )
+    def __init__(
+        self, factory: Factory, use: Use, frames: int, wrap: Callable[[VectorGroup], Group]
+    ) -> None:
+        self._factory, self._use, self._frames, self._wrap = factory, use, frames, wrap
+        actor = int(os.environ.get(NUMBER_VARIABLE, "0"))
+        self._next_index = actor * use.envs if use.role == "train" else 0
+        self._declared: tuple[Any, Any] | None = None
+        self._spaces: Spaces | None = None
+        self._zoo_spaces: zoo.ZooSpaces | None = None
+        self._first: Group | None = self._make(use.first_size, use.first_seed)
 
-    def another(size: int) -> Any:
-        env = _make(factory, size)
-        if _spaces_of(env) != own:
+    def source(self) -> Source:
+        spaces = self._spaces or self._zoo_spaces
+        assert spaces is not None
+        return Source(spaces.spec, self._take, self._close_first)
+
+    def _take(self, size: int, seed: int) -> Group:
+        if self._first is None or (size, seed) != (self._use.first_size, self._use.first_seed):
+            self._close_first()
+            return self._make(size, seed)
+        first, self._first = self._first, None
+        return first
+
+    def _close_first(self) -> None:
+        first, self._first = self._first, None
+        if first is not None:
+            first.close()
+
+    def _new(self, size: int, made: list[Any]) -> Any:
+        """Makes one environment, and appends it to `made`."""
+        self._use.calls.beat()
+        env = self._factory(size, self._next_index)
+        if is_vec_env(env):
+            env = FromVecEnv(env)
+        if not isinstance(env, gymnasium.Env | VectorEnv) and not zoo.is_zoo_env(env):
             raise UnusableError(
-                f"env.name: the factory gave the spaces {own}, then {_spaces_of(env)}"
+                f"env.name: the factory gave {type(env).__name__}, not a gymnasium.Env or "
+                "VectorEnv, a VecEnv or a PettingZoo environment"
             )
+        made.append(env)
+        self._next_index += env.num_envs if isinstance(env, VectorEnv) else 1
         return env
 
-    def make(size: int, seed: int) -> Group:
-        if not is_vector:
-            return singles.Singles([another(1) for _ in range(size)], spaces, seed)
-        groups = [wrap(GymGroup(another(size), spaces, seed))]
-        lot = groups[0].size
-        for i in range(1, math.ceil(size / lot)):
-            groups.append(wrap(GymGroup(another(size), spaces, seed + i * lot)))
-        return groups[0] if len(groups) == 1 else Joined(groups)
+    def _reset(self, env: Any, seed: int) -> tuple[Any, Any]:
+        self._declared = self._declared or _spaces_of(env)
+        if _spaces_of(env) != self._declared:
+            raise UnusableError(
+                f"env.name: the factory gave the spaces {self._declared}, then {_spaces_of(env)}"
+            )
+        first = env.reset(seed=seed)
+        check_result("reset", first, RESET_RESULT)
+        self._spaces = self._spaces or self._learn_spaces(env, *first)
+        return first[0], first[1]
 
-    return Source(spaces.spec, make)
+    def _learn_spaces(self, env: Any, obs: Any, info: Any) -> Spaces:
+        observation, action = _spaces_of(env)
+        # Refuse an unsupported space before checking values: that error is the clearer.
+        parts = parts_of(observation, self._use.ignore)
+        for part in [] if isinstance(env, VectorEnv) else parts:
+            if part.name != MASK:
+                stack(part, [obs])
+        wrappers.warn_of_wrappers(env)
+        return Spaces(
+            parts,
+            action,
+            mask_in_info=info.get(MASK) is not None,
+            stack=self._frames or wrappers.frames_stacked(env),
+            flat=self._use.flat,
+        )
+
+    def _make(self, size: int, seed: int) -> Group:
+        made: list[Any] = []
+        try:
+            # ale-py needs this seed, and the next one for each environment, to fit in int32.
+            group = self._start_group(size, seed % 2**30, made)
+            rows = self._zoo_spaces.spec.agents if self._zoo_spaces else 1
+            return video.FilmedGroup(group, made[0], rows) if video.PATH else group
+        except BaseException:
+            with contextlib.suppress(Exception):  # The first error is the one to report.
+                close_all(made, self._use.calls)
+            raise
+
+    def _start_group(self, size: int, seed: int, made: list[Any]) -> Group:
+        if zoo.is_zoo_env(env := self._new(size, made)):
+            self._zoo_spaces = self._zoo_spaces or zoo.ZooSpaces(env, seed, self._use)
+            envs = [env, *(self._new(1, made) for _ in range(1, size))]
+            return zoo.ZooGroup(envs, seed, self._zoo_spaces, self._use.calls)
+        obs, info = self._reset(env, seed)
+        assert self._spaces is not None
+        if isinstance(made[0], VectorEnv):
+            groups = [self._wrap(VectorGroup(made[0], (obs, info), self._spaces))]
+            for first in range(groups[0].size, size, groups[0].size):
+                reset = self._reset(self._new(size, made), seed + first)
+                groups.append(self._wrap(VectorGroup(made[-1], reset, self._spaces)))
+            return groups[0] if len(groups) == 1 else JoinedGroup(groups, self._use.calls)
+        firsts = [(singles.snapshot(obs), singles.snapshot(info.get(MASK)))]
+        for i in range(1, size):
+            obs, info = self._reset(self._new(1, made), seed + i)
+            firsts.append((singles.snapshot(obs), singles.snapshot(info.get(MASK))))
+        return singles.SingleEnvGroup(made, firsts, self._spaces, self._use.calls)
+
+
+def gym_source(
+    factory: Factory,
+    use: Use,
+    frames: int = 0,
+    wrap: Callable[[VectorGroup], Group] = lambda group: group,
+) -> Source:
+    """`wrap` is applied to the group of each vector environment, and not to single environments."""
+    return _GroupMaker(factory, use, frames, wrap).source()

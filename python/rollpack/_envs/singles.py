@@ -1,8 +1,8 @@
-"""Gymnasium's single environments as a group.
+"""Steps several single Gymnasium environments as a group.
 
-Its own SyncVectorEnv costs as much for each step as a cheap environment does, and trips on a wrong
-array without naming it. Here a step's values are checked together, and one by one only to say why
-they failed.
+Gymnasium's SyncVectorEnv costs as much for each step as a cheap environment does, and fails on a
+wrong array without naming the array. Here a step's values are checked together, and are checked one
+by one only to explain a failure.
 """
 
 import copy
@@ -11,86 +11,84 @@ from typing import Any
 
 import numpy as np
 
-from rollpack._arrays import Array
-from rollpack._envs.errors import MisbehavedError
-from rollpack._envs.group import Step
-from rollpack._envs.spaces import MASK, Spaces, each, read
-from rollpack._layout import Part
+from rollpack._envs.errors import STEP_RESULT, check_result
+from rollpack._envs.group import Step, close_all
+from rollpack._envs.infos import numbers_in
+from rollpack._envs.spaces import MASK, Spaces, per_env
+from rollpack._envs.wrappers import TrueReturns, has_episodic_life, reported_return
+from rollpack._run.pulse import Calls
 
 _NUMBER = (float, int, np.number)
 
 
-def _kept(value: Any) -> Any:
-    """A reset, or another environment's step, may write to the same arrays."""
+def snapshot(value: Any) -> Any:
+    """Copies `value`, because a reset or another environment's step may reuse its arrays."""
     if type(value) is np.ndarray:
         return value.copy()
     if type(value) is dict:
-        return {key: _kept(inner) for key, inner in value.items()}
+        return {key: snapshot(inner) for key, inner in value.items()}
+    if type(value) is tuple:
+        return tuple(map(snapshot, value))
     return None if value is None else copy.deepcopy(value)
 
 
-def _read_one(part: Part, obs: Any) -> Array:
-    return read(part, lambda own: own.of(obs), ())
+class SingleEnvGroup:
+    """A group of single environments. Each is reset in the same step that ends its episode.
 
+    `firsts` holds the observation and the action mask from each one's first reset.
+    """
 
-def stack(part: Part, observations: list[Any]) -> Array:
-    """The part of each observation, as one array. Floats are rounded to the space's type."""
-    plain = part._replace(choices=0)
-    try:
-        values = [part.of(obs) for obs in observations] if part.path else observations
-        stacked = read(plain, lambda _: values, (len(values),))
-    except (MisbehavedError, IndexError, KeyError, TypeError):
-        stacked = np.stack([_read_one(plain, obs) for obs in observations])
-    if part.dtype != "bool" and not np.can_cast(stacked.dtype, part.dtype, "same_kind"):
-        raise MisbehavedError(
-            f'field "{part.name}": got {stacked.dtype}, but its space has {part.dtype}'
-        )
-    return stacked.astype(part.dtype) if part.dtype == "float16" else stacked
-
-
-class Singles:
-    """An environment whose episode ends is reset in the same step."""
-
-    def __init__(self, envs: Sequence[Any], spaces: Spaces, seed: int) -> None:
-        self._envs, self._spaces = envs, spaces
+    def __init__(
+        self, envs: Sequence[Any], firsts: list[tuple[Any, Any]], spaces: Spaces, calls: Calls
+    ) -> None:
+        self._envs, self._spaces, self._calls = envs, spaces, calls
         self.size = len(envs)
-        observations, masks = [], []
-        for i, env in enumerate(envs):
-            obs, info = env.reset(seed=seed % 2**30 + i)
-            observations.append(_kept(obs))
-            masks.append(_kept(info.get(MASK)))
-        self.first = Step(self._pack(observations, masks))
-
-    def _pack(self, observations: list[Any], masks: list[Any]) -> Array:
-        return self._spaces.pack(
-            lambda part: stack(part, observations), len(masks), self._spaces.stack_masks(masks)
+        self._returns = TrueReturns(self.size)
+        self._has_lives = has_episodic_life(envs[0])
+        self.first = Step(
+            spaces.pack_each([obs for obs, _ in firsts], [mask for _, mask in firsts])
         )
 
     def step(self, actions: bytearray) -> Step:
         rewards: list[Any] = []
         observations, masks, finals, final_masks = [], [], [], []
-        ends = np.zeros((2, self.size), bool)
-        for env, action in zip(self._envs, self._spaces.actions(actions), strict=True):
-            obs, reward, terminated, truncated, info = env.step(action)
+        ends = np.zeros((3, self.size), bool)  # Terminated, truncated, and the game goes on.
+        games_over, infos = {}, {}
+        beat = self._calls.beat
+        for env, action in zip(self._envs, self._spaces.actions.each(actions), strict=True):
+            beat()
+            result = env.step(action)
+            if not rewards:
+                check_result("step", result, STEP_RESULT)
+            obs, reward, terminated, truncated, info = result
             if not isinstance(reward, _NUMBER):
-                reward = each("reward", reward, 1, np.float64)[0]
+                reward = per_env("reward", reward, 1, np.float64)[0]
             if terminated or truncated:
-                ends[:, len(rewards)] = bool(terminated), bool(truncated)
-                finals.append(_kept(obs))
-                final_masks.append(_kept(info.get(MASK)))
+                goes_on = self._has_lives and not (
+                    truncated or env.get_wrapper_attr("was_real_done")
+                )
+                ends[:, len(rewards)] = bool(terminated), bool(truncated), goes_on
+                if not goes_on:
+                    games_over[len(rewards)] = reported_return(info)
+                    infos[len(rewards)] = numbers_in(info)
+                finals.append(snapshot(obs))
+                final_masks.append(snapshot(info.get(MASK)))
                 obs, info = env.reset()
-            observations.append(_kept(obs))
-            masks.append(_kept(info.get(MASK)))
+            observations.append(snapshot(obs))
+            masks.append(snapshot(info.get(MASK)))
             rewards.append(reward)
         self._spaces.expect_mask(any(mask is not None for mask in masks), can_lack=False)
+        reward_array = np.array(rewards, np.float32)
         return Step(
-            self._pack(observations, masks),
-            np.array(rewards, np.float32),
+            self._spaces.pack_each(observations, masks),
+            reward_array,
             ends[0],
             ends[1],
-            self._pack(finals, final_masks) if finals else None,
+            self._spaces.pack_each(finals, final_masks) if finals else None,
+            scores=self._returns.scores(reward_array, games_over),
+            game_goes_on=ends[2] if self._has_lives else None,
+            infos=infos,
         )
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        close_all(self._envs, self._calls)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pyspiel
 
-from rollpack._arrays import Array
-from rollpack._env_spec import EnvSpec, row_type
+from rollpack._arrays.convert import Array
 from rollpack._envs.errors import UnusableError
 from rollpack._envs.group import Source, Step
 from rollpack._options import Field
+from rollpack._service.env_spec import EnvSpec, row_type
 
 _Type = pyspiel.GameType
 
@@ -19,14 +19,14 @@ class _SpielGroup:
     def __init__(self, game: Any, spec: EnvSpec, size: int, seed: int) -> None:
         self._game, self._row = game, row_type(spec.fields)
         self._names = set(spec.fields)
-        remembers = game.get_type().provides_information_state_tensor
-        self._tensor = "information_state_tensor" if remembers else "observation_tensor"
+        has_information_state = game.get_type().provides_information_state_tensor
+        self._tensor = "information_state_tensor" if has_information_state else "observation_tensor"
         self._random = random.Random(seed)
-        self._states = [self._settle(game.new_initial_state()) for _ in range(size)]
+        self._states = [self._play_chance_moves(game.new_initial_state()) for _ in range(size)]
         self.size, self.first = size, Step(self._pack(self._states))
 
-    def _settle(self, state: Any) -> Any:
-        """Plays chance's moves."""
+    def _play_chance_moves(self, state: Any) -> Any:
+        """Samples chance outcomes until a player is to move or the game is over."""
         while state.is_chance_node():
             outcomes, chances = zip(*state.chance_outcomes(), strict=True)
             state.apply_action(self._random.choices(outcomes, chances)[0])
@@ -52,11 +52,11 @@ class _SpielGroup:
             mover = state.current_player()
             before = state.player_return(mover)
             state.apply_action(action)
-            rewards[i] = self._settle(state).player_return(mover) - before
+            rewards[i] = self._play_chance_moves(state).player_return(mover) - before
             if state.is_terminal():
                 ended[i] = True
                 finals.append(state)
-                self._states[i] = self._settle(self._game.new_initial_state())
+                self._states[i] = self._play_chance_moves(self._game.new_initial_state())
         last = self._pack(finals) if finals else None
         return Step(self._pack(self._states), rewards, ended, np.zeros_like(ended), last)
 
@@ -64,7 +64,7 @@ class _SpielGroup:
         self._states.clear()
 
 
-def _why_not(game: Any) -> str:
+def _unsupported_reason(game: Any) -> str:
     kind = game.get_type()
     if kind.dynamics != _Type.Dynamics.SEQUENTIAL:
         return "is not turn-based; turn_based_simultaneous_game(game=NAME()) converts one"
@@ -77,22 +77,30 @@ def _why_not(game: Any) -> str:
     return ""
 
 
-def spiel_source(name: str, parameters: dict[str, Any]) -> Source:
-    """`obs` is the mover's information state, or its observation if the game has none."""
+def load_game(name: str, parameters: dict[str, Any]) -> Any:
     if name.split("(", maxsplit=1)[0] not in pyspiel.registered_names():
         raise UnusableError(
             f"env.name: OpenSpiel has no game {name!r}; see pyspiel.registered_names()"
         )
     try:
-        game = pyspiel.load_game(name, parameters) if parameters else pyspiel.load_game(name)
+        return pyspiel.load_game(name, parameters) if parameters else pyspiel.load_game(name)
     except (pyspiel.SpielError, IndexError, TypeError) as error:
         raise UnusableError(f"env.kwargs: {error}") from None
-    if why := _why_not(game):
+
+
+def spiel_source(name: str, parameters: dict[str, Any]) -> Source:
+    """`obs` is the mover's information state, or the mover's observation if the game has none."""
+    game = load_game(name, parameters)
+    if why := _unsupported_reason(game):
         raise UnusableError(f"env.name: {name} {why}")
     kind = game.get_type()
-    remembers = kind.provides_information_state_tensor
+    has_information_state = kind.provides_information_state_tensor
     try:
-        size = game.information_state_tensor_size() if remembers else game.observation_tensor_size()
+        size = (
+            game.information_state_tensor_size()
+            if has_information_state
+            else game.observation_tensor_size()
+        )
     except pyspiel.SpielError as error:
         raise UnusableError(f"env.name: {name} gives no tensors: {error}") from None
     fields = {"obs": Field(size)}

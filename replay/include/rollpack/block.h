@@ -28,14 +28,19 @@ class Block {
   static absl::StatusOr<Block> CreateOnDevice(Spec spec, int64_t rows,
                                               std::shared_ptr<Device> device);
 
+  // Internal. Wraps existing device memory at `start` as a block of one field. `start` needs no
+  // alignment.
+  static absl::StatusOr<Block> View(Field field, int64_t rows, std::shared_ptr<Device> device,
+                                    Memory start);
+
   // A new block of the same layout in the device's memory, with unspecified contents.
   absl::StatusOr<Block> AllocateOnDevice() const;
-  // Internal. Where the device reads this host block from: itself on the CPU, else
-  // AllocateOnDevice().
+  // Internal. Returns the block that the device should read in place of this host block: the same
+  // block on the CPU, and the result of AllocateOnDevice() on a GPU.
   absl::StatusOr<Block> DeviceTwin() const;
 
-  // One asynchronous copy, in any direction, to a block of the same layout. Leave both alone, and
-  // alive, until `stream` has passed this point.
+  // Starts one asynchronous copy, in any direction, to a block of the same layout. Keep both blocks
+  // alive, and leave their contents alone, until `stream` has finished the copy.
   absl::Status CopyTo(const Block& to, Stream stream) const;
 
   const Spec& spec() const { return layout_->spec; }

@@ -1,12 +1,10 @@
-// Samples on a thread of its own, so that the next batch is copied while this one trains.
+// Samples on a background thread, so that the next batch is copied while the caller trains.
 #ifndef ROLLPACK_PREFETCHER_H_
 #define ROLLPACK_PREFETCHER_H_
 
-#include <condition_variable>
 #include <cstdint>
-#include <deque>
-#include <mutex>
-#include <thread>
+#include <memory>
+#include <optional>
 
 #include <absl/status/statusor.h>
 
@@ -16,24 +14,25 @@ namespace rollpack {
 
 class Prefetcher {
  public:
-  // Keeps up to `depth` batches of `size` windows under way. `buffer` must outlive it.
+  // Prepares up to `depth` batches of `size` windows in advance. `buffer` must outlive the
+  // prefetcher.
   Prefetcher(ReplayBuffer& buffer, int64_t size, int64_t depth, std::optional<double> beta = {});
   ~Prefetcher();
 
-  // As ReplayBuffer::Sample. kOutOfRange once the batches have ended.
+  // Returns the next batch, as ReplayBuffer::Sample does. Fails with kOutOfRange once the batches
+  // have ended, and with kFailedPrecondition in a forked child, which lacks the thread.
   absl::StatusOr<Batch> Next(Stream stream = nullptr, Timeout timeout = {});
-  // Ends the batches. A queue gets back the windows of those that Next has not given.
+  // Internal. Waits as Next does, but leaves the batch for Next.
+  absl::Status Await(Timeout timeout);
+  // Stops prefetching. If the buffer is a queue, the windows of batches that Next has not returned
+  // go back into the queue.
   void Stop();
 
  private:
-  void Run(int64_t size, int64_t depth, std::optional<double> beta, const std::stop_token& stop);
+  struct State;
 
   ReplayBuffer& buffer_;
-  std::mutex mutex_;  // Guards `ready_` and `end_`.
-  std::condition_variable changed_;
-  std::deque<Batch> ready_;
-  absl::Status end_;  // Why no more batches will come.
-  std::jthread thread_;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace rollpack

@@ -23,9 +23,9 @@ struct Column {
 };
 
 // Internal. Makes an add safe to repeat. A buffer keeps each writer's highest sequence number, and
-// saves it with the rows. An add whose number is no higher succeeds, and stores nothing.
+// saves that number with the rows. An add whose number is no higher succeeds, and stores nothing.
 struct Receipt {
-  uint64_t writer = 0;  // 0 is none.
+  uint64_t writer = 0;  // 0 means that the add has no receipt.
   uint64_t sequence = 0;
 };
 
@@ -33,16 +33,17 @@ struct Rows {
   int64_t count = 0;
   // One for each field, in the spec's order.
   std::span<const Column> columns;
-  // For each row, the environment whose episode it continues; or one number for all of them.
-  // May be empty if the buffer has no window and no stack, or there is one row.
+  // The stream (usually the environment) of each row, or one number for all rows. May be empty if
+  // the buffer has no window and no stacked field, or if there is only one row.
   std::span<const int64_t> streams = {};
-  // For a prioritized buffer: one for each row, or one for all. Empty is the highest so far.
+  // For a prioritized buffer: one priority for each row, or one for all. If this is empty, the rows
+  // get the highest priority so far.
   std::span<const double> priorities = {};
   Receipt receipt = {};
 };
 
-// `size` contiguous values. They may be of any type that holds what is meant: they are converted
-// if that changes none of them, apart from float64 being rounded to float32.
+// `size` contiguous values, of any dtype. The buffer converts them to the dtype that it needs, and
+// rejects them if that would change a value. Rounding float64 to float32 is allowed.
 struct DeviceArray {
   const void* data = nullptr;
   int64_t size = 0;
@@ -50,16 +51,16 @@ struct DeviceArray {
   bool on_device = true;
 };
 
-// As Rows. An array of size 0 is not given.
+// As Rows, for arrays on a device. An array of size 0 counts as absent.
 struct DeviceRows {
   int64_t count = 0;
   std::span<const DeviceArray> columns;
   DeviceArray streams = {};
   DeviceArray priorities = {};
-  DeviceArray where = {};  // For each row, or for all: 0 leaves it out.
+  DeviceArray where = {};  // A flag for each row, or one for all. Rows with 0 are not added.
 };
 
-// The device that holds some arrays, and the stream whose work so far produces them.
+// The device that holds some arrays, and the stream on which the work that writes them is queued.
 struct Origin {
   std::shared_ptr<Device> device;
   Stream stream = nullptr;

@@ -27,15 +27,18 @@ at::Tensor AsTensor(const Block& block, std::string_view name, Owner owner) {
   std::vector<int64_t> shape = field.shape;
   shape.insert(shape.begin(), block.rows());
   const at::Device device(block.on_host() ? "cpu" : block.device()->name());
+  // Without a target device, LibTorch would ask CUDA where the memory lies, which makes a context
+  // on the current GPU.
   return at::from_blob(
       block.data(*index), shape, [owner = std::move(owner)](void* /*data*/) {},
-      at::TensorOptions(kTypes[static_cast<size_t>(field.dtype)]).device(device));
+      at::TensorOptions(kTypes[static_cast<size_t>(field.dtype)]).device(device), device);
 }
 
 }  // namespace internal
 
-// A field as a tensor of shape [rows, ...], which keeps the block or batch alive. Undefined if
-// there is no such field.
+// Returns a field as a tensor of shape [rows, ...], which keeps the block or batch alive. The
+// tensor is undefined if there is no such field. Tensor::record_stream ignores memory that is not
+// LibTorch's own, so call Batch::UseOn to pass a batch's tensor to another stream.
 inline at::Tensor AsTensor(const Block& block, std::string_view name) {
   return internal::AsTensor(block, name, block);
 }

@@ -10,24 +10,9 @@
 
 #include <absl/status/statusor.h>
 
-namespace rollpack {
+#include "rollpack/dtype.h"
 
-// The numbers appear in messages and files, so they never change.
-enum class DType : uint8_t {
-  kBool = 0,
-  kInt8 = 1,
-  kUint8 = 2,
-  kInt16 = 3,
-  kUint16 = 4,
-  kInt32 = 5,
-  kUint32 = 6,
-  kInt64 = 7,
-  kUint64 = 8,
-  kFloat16 = 9,
-  kBfloat16 = 10,
-  kFloat32 = 11,
-  kFloat64 = 12,
-};
+namespace rollpack {
 
 int64_t SizeOf(DType dtype);
 // The name that NumPy and PyTorch use, such as "float32".
@@ -39,9 +24,12 @@ struct Field {
   std::string name;
   std::vector<int64_t> shape = {};
   DType dtype = DType::kFloat32;
-  // How a replay buffer keeps the field. Neither changes what comes out.
-  bool bits = false;  // Every value is 0 or 1, and takes one bit.
-  int64_t stack = 0;  // Axis 0 holds this many frames, newest last, and each is kept once.
+  // How a replay buffer stores the field. No option changes the values that are sampled.
+  bool bits = false;      // Every value is 0 or 1, and takes one bit.
+  int64_t stack = 0;      // Axis 0 holds this many frames, newest last. Rows share equal frames.
+  bool compress = false;  // Each frame is compressed without loss.
+  // Axis 0 varies in length, and is padded with zeros up to its extent. The padding is not stored.
+  bool ragged = false;
 
   int64_t elements() const;
   int64_t bytes() const { return elements() * SizeOf(dtype); }
@@ -61,8 +49,11 @@ class Spec {
   static constexpr int64_t kMaxRowBytes = int64_t{1} << 36;
 
   Spec() = default;
-  // Fails on an empty list, a repeated or unprintable name, an empty shape axis, or a limit above.
+  // Fails on an empty list, a repeated or unprintable name, an axis shorter than 1, or anything
+  // that exceeds the limits above.
   static absl::StatusOr<Spec> Create(std::vector<Field> fields);
+  // Internal. As Create, but with room for the fields that rollpack adds to a row's, as in a batch.
+  static absl::StatusOr<Spec> CreateExtended(std::vector<Field> fields);
 
   const std::vector<Field>& fields() const { return fields_; }
   size_t size() const { return fields_.size(); }
@@ -72,7 +63,8 @@ class Spec {
   int64_t offset(size_t index) const { return offsets_[index]; }
   int64_t row_bytes() const { return row_bytes_; }
 
-  // Names the first field in which `other` departs from this spec, by name, place or type.
+  // Fails, naming the first field that differs, unless `other` has the same names, order, shapes
+  // and dtypes as this spec.
   absl::Status Expect(const Spec& other) const;
 
   bool operator==(const Spec&) const = default;

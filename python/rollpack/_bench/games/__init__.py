@@ -1,0 +1,1 @@
+"""`rollpack bench games`: hold'em beside OpenSpiel, and tree search beside mctx."""

@@ -1,0 +1,1 @@
+"""How well the algorithms learn standard tasks, and how long they take."""

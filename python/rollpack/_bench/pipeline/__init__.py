@@ -1,0 +1,1 @@
+"""`rollpack bench pipeline`, `atari` and `learner`."""

@@ -1,0 +1,1 @@
+"""`rollpack bench replay`."""

@@ -1,0 +1,1 @@
+"""Several learners in one run: where each is, their collectives, and which of them has died."""

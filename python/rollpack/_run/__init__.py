@@ -1,0 +1,1 @@
+"""Launches a run's processes, and watches them."""
