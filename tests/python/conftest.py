@@ -13,6 +13,9 @@ import tomllib
 
 ROLLPACK = [sys.executable, "-m", "rollpack"]
 ROOT = Path(__file__).parent.parent.parent
+# A short run may learn or fail by the timing of its threads. So a test of what a short run has
+# learned gives this key, unless it is about the overlap of acting and training.
+REPEATABLE = "run.deterministic=true"
 
 
 def pytest_addoption(parser):
@@ -119,6 +122,7 @@ def lab(name, steps, *overrides):
         "learner.learning_rate=0.01",
         "eval.episodes=64",
         "eval.deterministic=true",
+        REPEATABLE,
         *overrides,
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyspiel
 import pytest
 import rollpack as rp
-from conftest import summary, wait_until
+from conftest import REPEATABLE, summary, wait_until
 from rollpack._envs.errors import UnusableError
 from rollpack._envs.find import find
 from rollpack._envs.group import Use
@@ -147,7 +147,9 @@ def test_the_atari_presets_run(rollpack, run, arguments):
 
 
 def test_gymnasiums_own_vector_cartpole_is_learned(rollpack, run):
-    rollpack("train", "cartpole", "env.name=gym:CartPole-v1", "run.steps=1.5e5", "--out", run)
+    rollpack(
+        "train", "cartpole", "env.name=gym:CartPole-v1", "run.steps=1.5e5", REPEATABLE, "--out", run
+    )
     assert summary(run)["eval_return"] > 150
 
 

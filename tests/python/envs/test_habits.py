@@ -7,10 +7,16 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from conftest import ROOT, events, summary, unruly
+from conftest import REPEATABLE, ROOT, events, summary, unruly
 from rollpack import load_policy
 
-QUICK = ("run.steps=3e4", "actors.envs=32", "learner.rollout=16", "learner.learning_rate=0.01")
+QUICK = (
+    "run.steps=3e4",
+    "actors.envs=32",
+    "learner.rollout=16",
+    "learner.learning_rate=0.01",
+    REPEATABLE,
+)
 
 
 @pytest.mark.parametrize(("low", "high"), [(-3000, -1000), (0.001, 0.002)])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import metrics, summary
+from conftest import REPEATABLE, metrics, summary
 from rollpack import load_policy
 
 PROBE = Path(__file__).parents[3] / "build/bin/probe"
@@ -106,6 +106,7 @@ def test_a_bfloat16_policy_loads_with_its_precision(rollpack, run):
         "run.steps=1e5",
         "model.precision=bf16",
         "regret.average_rate=1",
+        REPEATABLE,
         "learner.device=cpu",
         "--out",
         run,

@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from conftest import Commands, alive, children, metrics, summary, wait_until
+from conftest import REPEATABLE, Commands, alive, children, metrics, summary, wait_until
 from rollpack import load_policy
 
 SMALL_SEARCH = (
@@ -24,7 +24,7 @@ def result_of(rollpack, *arguments):
 def holdem(tmp_path_factory):
     folder = tmp_path_factory.mktemp("holdem")
     keys = ("run.steps=3e5", "regret.average_rate=0.1", "eval.episodes=100", "eval.every_steps=2e5")
-    Commands(folder)("train", "holdem", *keys, "learner.device=cpu", "--out", "run")
+    Commands(folder)("train", "holdem", *keys, REPEATABLE, "learner.device=cpu", "--out", "run")
     return folder / "run"
 
 
@@ -69,7 +69,7 @@ def play(rollpack, run, typed):
 
 
 def test_search_learns_tic_tac_toe_and_resumes(rollpack, run):
-    keys = (*SMALL_SEARCH, "learner.device=cpu", "--out", run)
+    keys = (*SMALL_SEARCH, REPEATABLE, "learner.device=cpu", "--out", run)
     rollpack("train", *keys, "run.steps=4e4", "learner.anneal=false")
     assert "resuming" in rollpack("train", *keys, "run.steps=1.5e5", "--resume")
     result = summary(run)

@@ -42,7 +42,9 @@ def test_a_memory_keeps_the_cue(rollpack, run, device, kind, keys):
 
 @pytest.mark.parametrize("keys", [(), DQN])
 def test_a_run_with_memory_resumes_and_is_scored(rollpack, run, keys):
-    rollpack(*lab("Cue", 3000, "model.memory=gru", "learner.anneal=false", *keys), "--out", run)
+    # At a higher constant rate, PPO often loses the policy that it has found.
+    steady = ("learner.anneal=false", "learner.learning_rate=0.002")
+    rollpack(*lab("Cue", 3000, "model.memory=gru", *steady, *keys), "--out", run)
     assert "resuming" in rollpack("train", "run.steps=7000", "--out", run, "--resume")
     assert "return 1.0" in rollpack("eval", run, "env.name=py:lab_envs:Cue")
 

@@ -3,7 +3,7 @@ import math
 import statistics
 
 import pytest
-from conftest import lab, metrics, summary
+from conftest import REPEATABLE, lab, metrics, summary
 from safetensors.numpy import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -27,7 +27,7 @@ def column(run, key):
 )
 def test_a_deterministic_run_gives_the_same_weights_twice(rollpack, tmp_path, device, keys):
     small = ("run.steps=1500", "actors.envs=8", "model.hidden=[8]", "learner.batch_size=64")
-    command = ("train", *keys, *small, "run.deterministic=true", f"learner.device={device}")
+    command = ("train", *keys, *small, REPEATABLE, f"learner.device={device}")
     # Evaluations and checkpoints come at other moments, and must not matter.
     busy = ("eval.episodes=2", "eval.every_seconds=0.01", "run.checkpoint_seconds=0.01")
     others = [("eval.episodes=0",), busy if device == "cpu" else ("eval.episodes=1",)]
@@ -83,7 +83,7 @@ def test_the_training_return_prompts_that_evaluation(rollpack, run):
 
 
 def test_the_best_policy_outlives_a_collapse_and_the_run_says_so(rollpack, run):
-    rollpack("train", "cartpole", "run.steps=1e5", "learner.anneal=false", "--out", run)
+    rollpack("train", "cartpole", "run.steps=1e5", "learner.anneal=false", REPEATABLE, "--out", run)
     best, result = weights(run / "best.safetensors"), summary(run)
     assert not result["warnings"]
     keys = ("run.steps=1.5e5", "learner.learning_rate=30", "eval.every_steps=0")

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import ROOT, output_of, summary
+from conftest import REPEATABLE, ROOT, output_of, summary
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def test_as_a_subdirectory_each_library_is_there_without_what_the_other_needs(
 def test_the_maze_example_is_learned(rollpack, run):
     command = re.search("rollpack (train .*)", (ROOT / "examples/maze.py").read_text())[1]
     rollpack.folder = ROOT
-    rollpack(*command.split(), "--out", run)
+    rollpack(*command.split(), REPEATABLE, "--out", run)
     assert summary(run)["eval_return"] > 0.8  # The shortest ways give 0.9.
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import StandIn, children, contents, metrics, summary, wait_until
+from conftest import REPEATABLE, StandIn, children, contents, metrics, summary, wait_until
 from rollpack import ReplayBuffer, load_policy
 
 IMAGE_OUTPUTS = Path(__file__).parents[2] / "golden/image-outputs.json"
 CATCH = (
     *("env.name=catch", "model.hidden=[64]", "model.activation=relu", "actors.envs=16"),
-    *("learner.rollout=8", "learner.batch_size=64", "learner.epochs=2"),
+    *("learner.rollout=8", "learner.batch_size=64", "learner.epochs=2", REPEATABLE),
 )
 
 
@@ -79,6 +79,7 @@ def test_dqn_explores_only_among_legal_actions(rollpack, run):
     """The corridor ends an actor that makes an illegal move."""
     rollpack(
         *("train", "cartpole-dqn", "env.name=corridor", "run.steps=2e4", "dqn.epsilon_spread=1"),
+        REPEATABLE,
         "--out",
         run,
     )
@@ -86,7 +87,9 @@ def test_dqn_explores_only_among_legal_actions(rollpack, run):
 
 
 def test_a_pendulum_policy_carries_its_normalisation_into_gymnasium(rollpack, run, device):
-    rollpack("train", "pendulum", "run.steps=6e5", f"learner.device={device}", "--out", run)
+    rollpack(
+        "train", "pendulum", "run.steps=6e5", REPEATABLE, f"learner.device={device}", "--out", run
+    )
     assert summary(run)["eval_return"] > -500, "random play scores about -1200"
     policy = load_policy(run)
     assert policy.layers[0].count == 6e5
