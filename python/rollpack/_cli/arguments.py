@@ -63,8 +63,14 @@ class Parser(argparse.ArgumentParser):
             self.add_argument("config", metavar="CONFIG", nargs="?", help=f"{text}; {unless}")
         else:
             self.add_argument("config", metavar="CONFIG", help=text)
+        self.add_overrides(override)
+
+    def add_saved_policy(self) -> None:
+        self.add_argument("run", metavar="RUN", help="a run folder, a policy file or a checkpoint")
+
+    def add_overrides(self, example: str) -> None:
         self.add_argument(
-            "overrides", metavar="KEY=VALUE", nargs="*", default=[], help=f"such as {override}"
+            "overrides", metavar="KEY=VALUE", nargs="*", default=[], help=f"such as {example}"
         )
 
 

@@ -100,10 +100,8 @@ def _serve(parser: Parser, arguments: list[str]) -> None:
 
 def _eval(parser: Parser, arguments: list[str]) -> None:
     """Score the newest policy of a run, which may be live."""
-    parser.add_argument("run", metavar="RUN", help="a run folder, a policy file or a checkpoint")
-    parser.add_argument(
-        "overrides", metavar="KEY=VALUE", nargs="*", default=[], help="such as eval.episodes=1000"
-    )
+    parser.add_saved_policy()
+    parser.add_overrides("eval.episodes=1000")
     parser.add_argument("--json", metavar="FILE", type=new_file, help="also write the result here")
     parser.add_argument("--video", metavar="FILE", type=video, help="also film one episode")
     parser.add_argument(

@@ -11,7 +11,7 @@ from rollpack._run.programs import FAILED, CommandError
 
 def export(parser: Parser, arguments: list[str]) -> None:
     """Write the newest policy of a run for ONNX Runtime, or for torch.export."""
-    parser.add_argument("run", metavar="RUN", help="a run folder, a policy file or a checkpoint")
+    parser.add_saved_policy()
     parser.add_argument(
         "network",
         metavar="model.type=py:MODULE:FACTORY",

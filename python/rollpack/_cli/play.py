@@ -15,14 +15,8 @@ from rollpack._run.signals import POLL_SECONDS, StopRequest
 
 def play(parser: Parser, arguments: list[str]) -> None:
     """Play against the newest policy of a run, in the terminal."""
-    parser.add_argument("run", metavar="RUN", help="a run folder, a policy file or a checkpoint")
-    parser.add_argument(
-        "overrides",
-        metavar="KEY=VALUE",
-        nargs="*",
-        default=[],
-        help="such as search.simulations=400",
-    )
+    parser.add_saved_policy()
+    parser.add_overrides("search.simulations=400")
     parsed = parser.parse_intermixed_args(arguments)
     stop = StopRequest()
     with serve_policy(parsed.run, parsed.overrides, stop) as served:
