@@ -83,10 +83,10 @@ def test_the_training_return_prompts_that_evaluation(rollpack, run):
 
 
 def test_the_best_policy_outlives_a_collapse_and_the_run_says_so(rollpack, run):
-    rollpack("train", "cartpole", "run.steps=1e5", "learner.anneal=false", REPEATABLE, "--out", run)
+    rollpack("train", "cartpole", "run.steps=4e4", "learner.anneal=false", REPEATABLE, "--out", run)
     best, result = weights(run / "best.safetensors"), summary(run)
     assert not result["warnings"]
-    keys = ("run.steps=1.5e5", "learner.learning_rate=30", "eval.every_steps=0")
+    keys = ("run.steps=9e4", "learner.learning_rate=30", "eval.every_steps=0")
     output = rollpack("train", *keys, "--out", run, "--resume")
     assert "warning: learning looks broken: approx_kl is" in output
     assert "learning looks broken" in output.splitlines()[-1]

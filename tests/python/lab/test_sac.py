@@ -18,7 +18,7 @@ SAC = (
 
 @pytest.mark.parametrize("keys", [(), ("model.type=py:lab_networks:small", "learner.accumulate=2")])
 def test_sac_learns_a_reward_that_comes_a_step_later(rollpack, run, device, keys):
-    rollpack(*lab("Aim", 2000, *SAC, f"learner.device={device}", *keys), "--out", run)
+    rollpack(*lab("Aim", 3000, *SAC, f"learner.device={device}", *keys), "--out", run)
     assert summary(run)["eval_return"] > -0.3  # The middle of the range earns -1.
     if not keys:
         actions = package.load_policy(run)(np.array([[-1, 0], [1, 0]]))

@@ -18,23 +18,25 @@ CATCH = (
 )
 
 
-def test_dqn_learns_within_its_limiter_and_resumes_with_its_buffer(rollpack, run, device):
-    # The preset's network would take a quarter of an hour on the stand-in.
+def small_on_stand_in(device):
+    """The DQN preset's network would take a quarter of an hour on the stand-in."""
     is_slow = device != "cpu" and hasattr(StandIn.library, "StandInCount")
-    common = (
-        "cartpole-dqn",
-        "run.steps=3e5",
-        "dqn.capacity=5e5",
-        *(["model.hidden=[32, 32]", "learner.learning_rate=4e-3"] if is_slow else []),
-        f"learner.device={device}",
-        "--out",
-        run,
-        "--resume",
-    )
+    small = ["model.hidden=[32, 32]", "learner.learning_rate=4e-3"] if is_slow else []
+    return *small, f"learner.device={device}"
+
+
+def test_dqn_learns_within_its_limiter(rollpack, run, device):
+    rollpack("train", "cartpole-dqn", *small_on_stand_in(device), "--out", run)
+    result = summary(run)
+    assert result["eval_return"] > 150, "random play lasts about 22 steps"
+    assert result["batches"] * 256 / (result["steps"] - 5000) == pytest.approx(8, rel=0.02)
+
+
+def test_dqn_resumes_with_its_buffer(rollpack, run, device):
+    keys = ("run.steps=2e4", "dqn.capacity=5e5", *small_on_stand_in(device))
+    common = ("cartpole-dqn", *keys, "--out", run, "--resume")
     rollpack("train", *common)
     before = summary(run)
-    assert before["eval_return"] > (66 if is_slow else 150), "random play lasts about 22 steps"
-    assert before["batches"] * 256 / (before["steps"] - 5000) == pytest.approx(8, rel=0.02)
     saved = ReplayBuffer.load(run / "checkpoints/buffer.rpb")
     assert len(saved) == before["steps"]
     assert len(np.unique(saved.sample(100).weights)) > 50, "priorities should have come back"
@@ -78,7 +80,7 @@ def test_dqn_resumes_with_its_buffer_after_a_kill(rollpack, run):
 def test_dqn_explores_only_among_legal_actions(rollpack, run):
     """The corridor ends an actor that makes an illegal move."""
     rollpack(
-        *("train", "cartpole-dqn", "env.name=corridor", "run.steps=2e4", "dqn.epsilon_spread=1"),
+        *("train", "cartpole-dqn", "env.name=corridor", "run.steps=5e4", "dqn.epsilon_spread=1"),
         REPEATABLE,
         "--out",
         run,
