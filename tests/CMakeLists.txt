@@ -3,8 +3,8 @@ include(GoogleTest)
 
 rollpack_library(test_support SOURCES support/late_device.cc
   PUBLIC rollpack::replay GTest::gmock GTest::gtest_main)
-target_compile_definitions(rollpack_test_support PUBLIC
-  ROLLPACK_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden")
+set(golden ROLLPACK_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden")
+target_compile_definitions(rollpack_test_support PUBLIC ${golden})
 
 add_custom_target(rollpack_tests)
 
@@ -76,6 +76,7 @@ else()
   add_library(fuzzer OBJECT tools/fuzzer.cc)
 endif()
 rollpack_configure(fuzzer)
+target_compile_definitions(fuzzer PRIVATE ${golden})
 target_link_libraries(fuzzer PRIVATE rollpack::learner)
 
 add_executable(actor_example ${PROJECT_SOURCE_DIR}/examples/cpp/actor.cc)

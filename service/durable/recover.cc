@@ -52,7 +52,8 @@ class LogReplay {
     return Repeat(record, *result_.buffer);
   }
 
-  Recovered Finish(int64_t torn_bytes) {
+  absl::StatusOr<Recovered> Finish(int64_t torn_bytes) {
+    if (!has_started_) return absl::DataLossError("it names no snapshot");
     if (polled_) polled_->SetSampleSize(0);
     std::erase_if(result_.clients.open_streams, [](const auto& own) { return own.second.empty(); });
     // Otherwise the buffer would draw the batches again that it drew after its snapshot.
@@ -142,8 +143,10 @@ absl::StatusOr<Recovered> Recover(const ServedFiles& files, int64_t gather_threa
   LogReplay replay(files, gather_threads);
   const absl::StatusOr<int64_t> torn_bytes =
       LogFile::Read(files.log, [&](LogRecord& record) { return replay.Apply(record); });
-  RETURN_IF_ERROR(About("cannot recover from " + Quote(files.log.string()), torn_bytes.status()));
-  return replay.Finish(*torn_bytes);
+  absl::StatusOr<Recovered> recovered =
+      torn_bytes.ok() ? replay.Finish(*torn_bytes) : torn_bytes.status();
+  RETURN_IF_ERROR(About("cannot recover from " + Quote(files.log.string()), recovered.status()));
+  return recovered;
 }
 
 }  // namespace rollpack

@@ -3,7 +3,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <vector>
 
 #include <absl/strings/str_split.h>
@@ -16,6 +19,7 @@
 #include "rollpack/schema/episode_sums.h"
 #include "rollpack/schema/files.h"
 #include "rollpack/schema/status.h"
+#include "service/durable/recover.h"
 
 namespace rollpack {
 namespace {
@@ -42,11 +46,12 @@ bool Messages(std::string_view bytes) {
   return true;
 }
 
-// Sets the checksum that ends at `end`. A fuzzer would never get past one otherwise.
-void Seal(std::string& bytes, int64_t end) {
+// Sets the checksum that ends at `end`, and covers the bytes from `begin`. A fuzzer would never get
+// past a checksum otherwise.
+void Seal(std::string& bytes, int64_t end, int64_t begin = 0) {
   if (end < 8) return;
   Checksum checksum;
-  checksum.Add(bytes.data(), end - 8);
+  checksum.Add(bytes.data() + begin, end - 8 - begin);
   const uint64_t seal = checksum.value();
   std::memcpy(&bytes[end - 8], &seal, 8);
 }
@@ -94,6 +99,45 @@ bool BufferFiles(std::string_view given) {
   return buffer.ok();
 }
 
+// A temporary folder that holds the snapshot which the golden log continues.
+class SnapshotFolder {
+ public:
+  SnapshotFolder() {
+    if (mkdtemp(path_.data()) == nullptr) std::abort();
+    std::filesystem::copy_file(ROLLPACK_GOLDEN "/log-1/buffer.rpb", files().snapshot);
+  }
+  ~SnapshotFolder() { std::filesystem::remove_all(path_); }
+  SnapshotFolder(const SnapshotFolder&) = delete;
+  SnapshotFolder& operator=(const SnapshotFolder&) = delete;
+
+  ServedFiles files() const { return ServedFiles(path_); }
+
+ private:
+  std::string path_ = std::filesystem::temp_directory_path() / "rollpack-fuzz-XXXXXX";
+};
+
+// After the file's three words, a group is a marker, a count, that many words, and their checksum.
+void SealGroups(std::string& bytes) {
+  for (int64_t at = 24; at + 24 <= std::ssize(bytes);) {
+    uint64_t words = 0;
+    std::memcpy(&words, &bytes[at + 8], 8);
+    if (words > (bytes.size() - at - 24) / 8) return;
+    const int64_t end = at + 24 + 8 * static_cast<int64_t>(words);
+    Seal(bytes, end, at + 16);
+    at = end;
+  }
+}
+
+bool Logs(std::string_view given) {
+  static const SnapshotFolder folder;
+  std::string bytes(given);
+  SealGroups(bytes);
+  std::ofstream(folder.files().log, std::ios::binary) << bytes;
+  const absl::StatusOr<Recovered> recovered = Recover(folder.files(), 1);
+  if (recovered.ok()) Use(*recovered->buffer);
+  return recovered.ok();
+}
+
 // As a whole file, and as the metadata of a file whose checksum is right.
 bool Checkpoints(std::string_view bytes) {
   if (DecodeCheckpoint(bytes).ok()) return true;
@@ -110,7 +154,7 @@ bool Checkpoints(std::string_view bytes) {
 
 const std::map<std::string, bool (*)(std::string_view)>& FuzzTargets() {
   static const std::map<std::string, bool (*)(std::string_view)> targets = {
-      {"message", Messages}, {"buffer", BufferFiles}, {"checkpoint", Checkpoints}};
+      {"message", Messages}, {"buffer", BufferFiles}, {"log", Logs}, {"checkpoint", Checkpoints}};
   return targets;
 }
 
