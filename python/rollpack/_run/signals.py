@@ -15,6 +15,10 @@ def _suspend(_number: int, _frame: FrameType | None) -> None:
     running = [process.pid for process in programs.started if process.returncode is None]
     for pid in running:
         os.killpg(pid, signal.SIGSTOP)
+    # If this process is killed while suspended, the kernel wakes only those children whose threads
+    # have all stopped. A child that was still stopping would stay suspended for ever.
+    for pid in running:
+        os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
     signal.raise_signal(signal.SIGSTOP)
     for pid in running:
         os.killpg(pid, signal.SIGCONT)

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from conftest import alive, children, contents, metrics, state, summary, wait_until
@@ -58,7 +59,9 @@ def test_ctrl_z_pauses_every_process_and_none_outlives_a_kill_meanwhile(rollpack
     process = rollpack.start_endless(run)
     pids = [pid for found in children(process).values() for pid in found]
     process.send_signal(signal.SIGTSTP)
-    wait_until(lambda: all(state(pid) == "T" for pid in [process.pid, *pids]))
+    wait_until(lambda: state(process.pid) == "T", pause=0)
+    threads = [thread.name for pid in pids for thread in Path(f"/proc/{pid}/task").iterdir()]
+    assert {state(thread) for thread in threads} == {"T"}
     process.kill()
     wait_until(lambda: not any(map(alive, pids)), seconds=20)
 
